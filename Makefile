@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+JS := plugin_shim/node_modules/.bin
+PROGRAMS := tests/e2e/programs
+NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --loglevel=error
+
+.PHONY: demo test lint bench
+
+demo: .venv/.product
+	JEV_PROVIDER=local $(BIN)/jev-compaction prune docs/demo-session.json.gz
+
+test: lint $(PROGRAMS)/node_modules/.installed
+	$(BIN)/pytest -n 2
+
+lint: .venv/.dev plugin_shim/node_modules/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(JS)/tsc -p plugin_shim
+	cd plugin_shim && node_modules/.bin/biome check .
+
+bench: .venv/.dev plugin_shim/node_modules/.installed
+	$(BIN)/python -m tests.bench
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/.product
+
+plugin_shim/node_modules/.installed: plugin_shim/package.json
+	cd plugin_shim && $(NPM_INSTALL)
+	touch $@
+
+# The tests run each host's own binary, so no install script is needed.
+$(PROGRAMS)/node_modules/.installed: $(PROGRAMS)/package.json
+	cd $(PROGRAMS) && $(NPM_INSTALL) --ignore-scripts --no-bin-links
+	touch $@
