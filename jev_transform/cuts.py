@@ -1,0 +1,58 @@
+"""What is decided: verdicts, the cuts that the ledger stores, and the edits that a shim applies."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Verdict(StrEnum):
+    KEEP = "keep"
+    TRUNCATE = "truncate"
+    REMOVE = "remove"
+
+
+class Action(StrEnum):
+    SHAPE = "shape"
+    TRUNCATE = "truncate"
+    REMOVE = "remove"
+    DROP_REASONING = "drop_reasoning"
+    DROP_MESSAGE = "drop_message"
+
+
+class Cut(Struct, frozen=True):
+    """One row of a ledger."""
+
+    key: str
+    action: Action
+    text: str
+    """The exact text that stands in for the result."""
+    tool: str
+    freed: int
+    """Estimated tokens saved against the original."""
+    reason: str
+
+
+class Edit(Struct, frozen=True, omit_defaults=True):
+    """One change to the outgoing messages. Both positions count from 0, before any edit is applied.
+
+    `shape` and `truncate` replace the call's result with `text` and take its attachments away.
+    `remove` takes out the call and its result. The other two concern a whole message.
+    """
+
+    action: Action
+    message: int
+    call: int | None = None
+    text: str | None = None
+
+
+class Decision(Struct, frozen=True):
+    """What a pass decided about one call, and why."""
+
+    message: int
+    call: int
+    tool: str
+    verdict: Verdict
+    reason: str
+    tokens: int
+    """Estimated size of the result before this pass."""
+    freed: int = 0

@@ -1,0 +1,30 @@
+"""What scores candidates. The engine always has the local estimate; a `Judge` gives a second opinion."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from jev_transform.transcript import Call, Message
+
+
+class Candidate(Struct, frozen=True):
+    number: int
+    """Its place among all calls of the messages that the judge is given, from 0."""
+    message: int
+    """The index of its message."""
+    call: Call
+
+
+class Score(Struct, frozen=True):
+    """Two probabilities from 0 to 1."""
+
+    keep_call: float
+    """Knowing that the call was made still matters."""
+    keep_result: float
+    """Its output is still needed word for word."""
+
+
+class Judge(Protocol):
+    async def score(self, messages: Sequence[Message], candidates: Sequence[Candidate]) -> Mapping[int, Score]:
+        """Scores by candidate number, given the conversation as it is now sent. Unscored calls are kept."""

@@ -1,0 +1,1 @@
+"""Jev, the hosted judge. Only `client` imports httpx, and only when a question is asked."""

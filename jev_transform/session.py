@@ -1,0 +1,165 @@
+"""One conversation between requests: its history, its cuts, and the edits that follow from the two.
+
+Only the cuts are precious, and the ledger has them. All else is rebuilt from the messages.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jev_transform.cuts import Action, Cut, Edit, Verdict
+from jev_transform.history import Entry, History
+from jev_transform.markers import ID_LENGTH
+from jev_transform.request import Abilities
+from jev_transform.signals import Signals
+from jev_transform.transcript import Message
+
+
+class Opinion(NamedTuple):
+    """What the judge said about a call."""
+
+    verdict: Verdict
+    shift: float
+    """What its rank adds to the local estimate, in log odds."""
+    reason: str
+    length: int
+    turn: int
+    """The history's length and turn when it was asked."""
+
+
+class Applied(NamedTuple):
+    """The cuts that fit the present history."""
+
+    edits: list[Edit]
+    saved: dict[int, int]
+    """Tokens freed, by message."""
+    hidden: int
+    newest: int
+    """The last message with a truncated or removed call, or 0."""
+
+
+class Session:
+    def __init__(self, name: str, abilities: Abilities) -> None:
+        self.name = name
+        self.abilities = abilities
+        self.cuts: dict[str, Cut] = {}
+        self.opinions: dict[str, Opinion] = {}
+        self.ledger_version: int | None = None
+        """The ledger's `outside_changes` when the cuts were read from it."""
+        self.touched_at = 0
+        self.committed_at = 0
+        """The history's length at the last commit."""
+        self.room_cut_at: int | None = None
+        self.wait: tuple[int, str] | None = None
+        """Until the history has this length a cut cannot pay, and why."""
+        self.history = History()
+        self._signals = Signals(self.history)
+        self._applied: Applied | None = None
+
+    def update(self, messages: Sequence[Message]) -> None:
+        known = self.history.messages
+        if list(messages[: len(known)]) != known:
+            self._restart()
+        if len(messages) < self.committed_at:
+            self.committed_at, self.room_cut_at = 0, None
+        for message in messages[len(self.history.messages) :]:
+            self.history.append(message)
+            if self._concerns_cuts(len(self.history.messages) - 1):
+                self._applied = None
+
+    def set_cuts(self, cuts: dict[str, Cut]) -> None:
+        if cuts != self.cuts:
+            self.cuts, self._applied, self.wait = cuts, None, None
+
+    def note_commit(self, *, for_room: bool) -> None:
+        self.committed_at = len(self.history.messages)
+        self.room_cut_at = self.committed_at if for_room else None
+
+    def pinned_cuts(self, preserve_recent: int) -> set[str]:
+        """The keys of cuts that an undo has brought back into the pinned messages."""
+        own = self.history.by_message
+        pinned = own[:1] + own[max(1, len(own) - preserve_recent) :]
+        cuts = (self.cuts.get(entry.key) for entries in pinned for entry in entries)
+        return {cut.key for cut in cuts if cut and cut.action is not Action.SHAPE}
+
+    @property
+    def signals(self) -> Signals:
+        """Brought up to date only when asked for, so that short sessions never pay for them."""
+        self._signals.catch_up()
+        return self._signals
+
+    @property
+    def applied(self) -> Applied:
+        self._applied = self._applied or self._apply()
+        return self._applied
+
+    @property
+    def tokens(self) -> int:
+        return self.history.tokens - self.applied.hidden
+
+    def tokens_from(self, message: int) -> int:
+        saved = self.applied.saved
+        return sum(self.history.sizes[message:]) - sum(saved[at] for at in saved if at >= message)
+
+    def recall_id(self, entry: Entry) -> str | None:
+        return entry.digest[:ID_LENGTH] if self.abilities.recall else None
+
+    def freed(self, entry: Entry) -> int:
+        cut = self.cuts.get(entry.key)
+        return cut.freed if cut else 0
+
+    def as_sent(self) -> tuple[list[Message], list[Entry]]:
+        """The messages with the cuts made, each still at its index, and the entry of every call left."""
+        messages, entries = [], []
+        for message, own in zip(self.history.messages, self.history.by_message, strict=True):
+            cuts = [(entry, self.cuts.get(entry.key)) for entry in own]
+            left = [(entry, cut) for entry, cut in cuts if not cut or cut.action is not Action.REMOVE]
+            calls = [replace(e.call, result=cut.text, attachments=0) if cut else e.call for e, cut in left]
+            messages.append(replace(message, calls=tuple(calls)))
+            entries += [entry for entry, _ in left]
+        return messages, entries
+
+    def _restart(self) -> None:
+        self.history = History()
+        self._signals = Signals(self.history)
+        self._applied = self.wait = None
+
+    def _concerns_cuts(self, index: int) -> bool:
+        own = self.history.by_message[index]
+        return self.history.reasoning_keys.get(index) in self.cuts or any(
+            entry.marked or entry.key in self.cuts for entry in own
+        )
+
+    def _apply(self) -> Applied:
+        edits: dict[int, list[Edit]] = defaultdict(list)
+        saved: dict[int, int] = defaultdict(int)
+        newest = max((entry.message for entry in self.history.entries if entry.marked), default=0)
+        for index, place, cut in self._placed_cuts():
+            text = cut.text if cut.action in (Action.SHAPE, Action.TRUNCATE) else None
+            edits[index].append(Edit(cut.action, index, place, text))
+            saved[index] += cut.freed
+            if cut.action in (Action.TRUNCATE, Action.REMOVE):
+                newest = max(newest, index)
+        flat = [edit for index in sorted(edits) for edit in self._or_dropped(index, edits[index])]
+        return Applied(flat, dict(saved), sum(saved.values()), newest)
+
+    def _placed_cuts(self) -> Iterable[tuple[int, int | None, Cut]]:
+        for entry in self.history.entries:
+            if entry.key in self.cuts and not entry.untouchable:
+                yield entry.message, entry.place, self.cuts[entry.key]
+        for index, key in self.history.reasoning_keys.items():
+            if key in self.cuts:
+                yield index, None, self.cuts[key]
+
+    def _or_dropped(self, index: int, edits: list[Edit]) -> list[Edit]:
+        """A message left with nothing would merge its neighbours or be refused, so it goes too."""
+        message = self.history.messages[index]
+        actions = [edit.action for edit in edits]
+        emptied = (
+            actions.count(Action.REMOVE) == len(message.calls)
+            and (not message.reasoning or Action.DROP_REASONING in actions)
+            and not (any(text.strip() for text in message.texts) or message.files or message.opaque)
+        )
+        return [Edit(Action.DROP_MESSAGE, index)] if emptied else edits

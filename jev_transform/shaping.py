@@ -1,0 +1,73 @@
+"""Collapses long runs of same-shaped lines in a command's output, before it is first sent."""
+
+import re
+from itertools import groupby
+
+from jev_transform.cuts import Action, Cut
+from jev_transform.guards import is_named
+from jev_transform.markers import with_marker
+from jev_transform.notable import is_notable
+from jev_transform.session import Session
+from jev_transform.settings import Settings
+from jev_transform.transcript import Call, Kind, Status, tokens_in
+
+HEAD_LINES = 5
+TAIL_LINES = 10
+SHORTEST_RUN = 8
+LEAST_SAVED_CHARS = 1000
+LEAST_SAVED_SHARE = 0.25
+
+# Only lines that report progress may collapse. Listings and search hits are same-shaped too, but are data.
+_PROGRESS = re.compile(
+    r"""
+      ^\s{0,12}(?P<step>Compiling|Checking|Downloading|Downloaded|Fresh|Adding|Unpacking|Setting\ up|Pulling
+        |Preparing\ to\ unpack|Selecting\ previously|Get:|go:\ downloading|Building|Fetching|Extracting
+        |npm\ (?:http|timing|info|sill|verb))
+    | ^\s{0,12}(?P<pip>Collecting|Using\ cached|Requirement\ already\ satisfied|Obtaining\ dependency|━)
+    | (?P<passed>\bPASSED\b|\.\.\.\ ok$|^\s{0,12}(?:[✓✔√]|\(pass\)|PASS\b|ok\s|---\ PASS|===\ RUN))
+    | (?P<bar>[=\#█▓━.]{10}|\[\ {0,3}\d{1,3}%\]|\d%\||^\s{0,12}\[\ {0,6}\d{1,6}/\d{1,6}\]
+        |^\s{0,12}(?i:progress|step|epoch|processing)\b.{0,40}\d)
+    """,
+    re.VERBOSE,
+)
+_SHOWS_CONTENT = re.compile(r"(?:^|[\s;&|])(?:git (?:diff|show|log|blame)|grep|rg|cat|sed|ls|find)\s")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+
+
+def shape_new_results(session: Session, settings: Settings) -> list[Cut]:
+    """Only the last reply's results have never been sent, so only they can change at no cost."""
+    last, cuts = session.history.last_reply, []
+    for entry in [] if last is None else session.history.by_message[last]:
+        if entry.untouchable or entry.key in session.cuts or is_named(entry.call, settings.protect):
+            continue
+        if text := shaped(entry.call, session.recall_id(entry)):
+            freed = entry.tokens - tokens_in(text)
+            cuts.append(Cut(entry.key, Action.SHAPE, text, entry.call.tool, freed, "repetitive output"))
+    return cuts
+
+
+def shaped(call: Call, recall_id: str | None) -> str | None:
+    """The shorter result, or None when there is no real saving."""
+    if call.kind is not Kind.COMMAND or call.status is not Status.OK or call.attachments:
+        return None
+    if _SHOWS_CONTENT.search(call.command.partition("|")[0] + " "):
+        return None
+    lines = call.result.split("\n")
+    kept, missing = [], 0
+    for is_progress, group in groupby(enumerate(lines), lambda item: _may_collapse(item[0], item[1], len(lines))):
+        run = [line for _, line in group]
+        if is_progress and len(run) >= SHORTEST_RUN:
+            kept += [run[0], f"[... {len(run) - 2} similar lines]", run[-1]]
+            missing += sum(len(line) + 1 for line in run[1:-1])
+        else:
+            kept += run
+    text = with_marker("\n".join(kept), missing, call, recall_id)
+    saved = len(call.result) - len(text)
+    return text if saved >= max(LEAST_SAVED_CHARS, LEAST_SAVED_SHARE * len(call.result)) else None
+
+
+def _may_collapse(index: int, line: str, count: int) -> bool:
+    if index < HEAD_LINES or index >= count - TAIL_LINES:
+        return False
+    plain = _COLOUR.sub("", line).rstrip()
+    return _PROGRESS.search(plain) is not None and not is_notable(plain)
