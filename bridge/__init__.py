@@ -1,0 +1,1 @@
+"""What faces outward: the worker behind the shims, the hosts, and the commands."""

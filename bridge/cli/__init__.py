@@ -1,0 +1,15 @@
+"""The `jev-compaction` command. A module a command; each has `configure(parser)` and `run(arguments)`."""
+
+import sys
+
+
+def main() -> int:
+    # The worker starts with every host, so it does not wait for the other commands to load.
+    if sys.argv[1:] == ["worker"]:
+        from bridge.worker import serve
+
+        serve()
+        return 0
+    from bridge.cli.parser import dispatch
+
+    return dispatch(sys.argv[1:])

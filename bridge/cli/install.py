@@ -1,0 +1,57 @@
+"""Put the shim where a host loads it."""
+
+import argparse
+from pathlib import Path
+
+from dotenv import set_key
+
+from bridge.cli.terminal import complain, say
+from bridge.hosts import setups
+from bridge.installing import install
+from jev_transform.environment import file_values, load_settings, settings_path
+from jev_transform.errors import SettingsError
+from jev_transform.judges.jev.providers import choose_endpoint
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("host", nargs="?", default="opencode", choices=setups(), help="opencode, unless named")
+    parser.add_argument("--project", action="store_true", help="for the current folder only")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for path in install(setups()[arguments.host], Path.cwd() if arguments.project else None):
+        say(f"Wrote {path}")
+    _record_provider()
+    _say_what_is_sent()
+    say(f"Restart {arguments.host}. `jev-compaction doctor` checks the set-up.")
+    return 0
+
+
+def _record_provider() -> None:
+    values, unreadable = file_values()
+    if unreadable or "JEV_PROVIDER" in values:
+        return
+    path = settings_path()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.touch(mode=0o600)
+    set_key(path.resolve(), "JEV_PROVIDER", "auto", quote_mode="never")
+    say(f"Recorded JEV_PROVIDER=auto in {path}")
+
+
+def _say_what_is_sent() -> None:
+    settings, complaints = load_settings()
+    for complaint in complaints:
+        complain(complaint)
+    text = "abridged conversation text, " if settings.state_include_text else ""
+    outline = f"{text}tool names and inputs, with secret-looking strings masked. Tool results are never sent."
+    try:
+        endpoint = choose_endpoint(settings)
+    except SettingsError as error:
+        complain(str(error))
+        return
+    if endpoint:
+        say(f"Jev judges. Sent to {endpoint.url}: {outline}")
+        return
+    say("The local judge is in use: nothing leaves this machine.")
+    if settings.provider.lower() == "auto":
+        say(f"Once TYPESAFE_API_KEY or OPENJEV_API_KEY is set, Jev takes over and that provider is sent {outline}")

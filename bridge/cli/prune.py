@@ -1,0 +1,99 @@
+"""Show what one pass would cut from a saved session. Nothing is changed or stored."""
+
+import argparse
+import gzip
+import json
+from pathlib import Path
+from typing import Any
+
+import anyio
+import msgspec
+
+from bridge.cli import sources
+from bridge.cli.terminal import complain, logger, say, show_json, show_table
+from jev_transform.cuts import Decision, Verdict
+from jev_transform.engine import Engine
+from jev_transform.environment import load_settings
+from jev_transform.errors import InputError
+from jev_transform.history import Entry, title_of
+from jev_transform.judges.choice import hosted_judge
+from jev_transform.ledger import Ledger
+from jev_transform.request import Occasion, Outcome, Request
+from jev_transform.session import Session
+from jev_transform.settings import Settings
+from jev_transform.transcript import Status
+
+TITLE_WIDTH = 56
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("session", nargs="?", metavar="FILE", help="a session file, or an opencode session id")
+    sources.add_last(source)
+    parser.add_argument("--output", type=Path, help="write the pruned copy to this file")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings, complaints = load_settings()
+    for complaint in complaints:
+        complain(complaint)
+    source = sources.last_session() if arguments.last else arguments.session
+    host, recording = sources.load(source)
+    session = Session("prune", host.abilities)
+    session.update(recording.stretches[-1])
+    judge, outcome = anyio.run(_one_pass, session, settings)
+    if arguments.output:
+        _write(recording.rewrite(outcome.edits), arguments.output, Path(source))
+
+    decided = {(each.message, each.call): each for each in outcome.decisions}
+    rows = [
+        (title_of(entry.call), decided.get((entry.message, entry.place)) or _undecided(entry, session, settings))
+        for entry in session.history.entries
+    ]
+    before = session.history.tokens
+    if arguments.json:
+        calls = [{**msgspec.to_builtins(decision), "title": title} for title, decision in rows]
+        sizes = {"tokens_before": before, "tokens_after": outcome.tokens, "tokens_saved": outcome.freed}
+        show_json({"judge": judge, "mode": settings.mode, **sizes, "report": outcome.report, "calls": calls})
+        return 0
+    show_table(
+        [">message", "call", ">tokens", ">saved", "verdict", "reason"],
+        ([str(d.message), _short(title), f"{d.tokens:,}", f"{d.freed:,}", d.verdict, d.reason] for title, d in rows),
+    )
+    if len(recording.stretches) > 1:
+        say("Only what follows the host's last summary is still sent, so only that is shown.")
+    say(f"Judge: {judge}. Mode: {settings.mode}. Result: {outcome.report}.")
+    say(f"Tokens: {before:,} before, {outcome.tokens:,} after, {outcome.freed / max(before, 1):.0%} saved.")
+    return 0
+
+
+async def _one_pass(session: Session, settings: Settings) -> tuple[str, Outcome]:
+    log = logger(settings.compaction_debug)
+    judge = hosted_judge(settings, log)
+    outcome = await Engine(settings, judge, Ledger(), log).step(session, Request(now=0, occasion=Occasion.FORCED))
+    if not judge:
+        return "local", outcome
+    await judge.aclose()
+    return judge.endpoint.name, outcome
+
+
+def _undecided(entry: Entry, session: Session, settings: Settings) -> Decision:
+    if entry.untouchable:
+        reason = "still running" if entry.call.status is Status.RUNNING else "already cut"
+    else:
+        recent = entry.message >= len(session.history.messages) - settings.preserve_recent
+        reason = "pinned" if recent or entry.message == 0 else "no pass was made"
+    return Decision(entry.message, entry.place, entry.call.tool, Verdict.KEEP, reason, entry.tokens)
+
+
+def _short(title: str) -> str:
+    half = TITLE_WIDTH // 3
+    return title if len(title) <= TITLE_WIDTH else f"{title[:half]}...{title[-(TITLE_WIDTH - half - 3) :]}"
+
+
+def _write(values: list[Any], output: Path, source: Path) -> None:
+    if output.exists() and source.exists() and output.samefile(source):
+        raise InputError(f"{output} is the session itself. Give --output another name, so that nothing is lost.")
+    data = "".join(f"{json.dumps(value)}\n" for value in values).encode()
+    output.write_bytes(gzip.compress(data) if output.suffix == ".gz" else data)

@@ -1,0 +1,60 @@
+"""A module a host. Each one defines `HOST`, and is imported only when it is needed."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Raw
+
+from jev_transform.cuts import Edit
+from jev_transform.errors import InputError
+from jev_transform.model import Model
+from jev_transform.request import Abilities
+from jev_transform.transcript import Message
+
+NAMES = ("opencode",)
+
+
+class Recording(NamedTuple):
+    """A saved session, with every result as it was before the host cleared any."""
+
+    stretches: list[list[Message]]
+    """The histories between the host's own summaries; the last is the current one."""
+    rewrite: Callable[[Sequence[Edit]], list[Any]]
+    """The file's JSON values again, with these edits applied to the last stretch."""
+
+
+class Setup(NamedTuple):
+    """How the shim is installed. The functions take a project's folder, or None for the user's own."""
+
+    program: str
+    files: Callable[[Path | None], dict[Path, str]]
+    """For each file to write, its source under `plugin_shim/`."""
+    register: Callable[[Path | None, bool], None] | None = None
+    """Tells a host that does not scan a folder to load the files (True), or to stop (False)."""
+
+
+class Host(NamedTuple):
+    abilities: Abilities
+    read_message: Callable[[Raw], Message]
+    """One step as its shim sends it."""
+    read_model: Callable[[Raw], Model]
+    read_recording: Callable[[list[Any]], Recording | None]
+    """Takes a file's JSON values (one, or one a line). None: this is not its format."""
+    setup: Setup | None
+    """None where another host's shim serves this one too."""
+    page_bytes: int = 50_000
+    """The most that a tool may return before the host cuts it short."""
+    page_lines: int = 1_990
+
+
+def host_named(name: str) -> Host:
+    if name not in NAMES:
+        raise InputError(f"This worker does not know the host {name!r}. Upgrade jev-compaction.")
+    host: Host = import_module(f"bridge.hosts.{name.replace('-', '_')}").HOST
+    return host
+
+
+def setups() -> dict[str, Setup]:
+    return {name: setup for name in NAMES if (setup := host_named(name).setup)}

@@ -1,0 +1,239 @@
+"""opencode 1.x: the messages of its transform hook, which `opencode export` also writes."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from bridge.hosts import Host, Recording, Setup
+from jev_transform.calls import make_call
+from jev_transform.cuts import Action, Edit
+from jev_transform.model import Model
+from jev_transform.request import Abilities
+from jev_transform.transcript import Call, Kind, Message, Status, Usage
+
+KINDS = {
+    "read": Kind.READ,
+    **dict.fromkeys(["grep", "glob", "list"], Kind.SEARCH),
+    **dict.fromkeys(["webfetch", "websearch", "codesearch"], Kind.WEB),
+    **dict.fromkeys(["bash", "shell"], Kind.COMMAND),
+    **dict.fromkeys(["edit", "multiedit", "write", "patch", "apply_patch"], Kind.EDIT),
+    **dict.fromkeys(["todowrite", "todoread"], Kind.TODO),
+    **dict.fromkeys(["task", "subagent"], Kind.SUBAGENT),
+    "skill": Kind.SKILL,
+    "question": Kind.QUESTION,
+}
+UNDERSTOOD_PARTS = frozenset({"text", "reasoning", "tool", "step-start", "step-finish", "patch", "snapshot"})
+
+# The host's own figures for when it summarises.
+LARGEST_OUTPUT = 32_000
+LARGEST_RESERVE = 20_000
+
+
+class _Time(Struct):
+    created: float | None = None
+    start: float | None = None
+    compacted: float | None = None
+
+
+class _ToolMetadata(Struct):
+    """Tools fill this freely, so no field's type can be relied on."""
+
+    exit: Any = None
+    loaded: Any = None
+    interrupted: Any = None
+    output: Any = None
+
+
+class _State(Struct):
+    status: str = "pending"
+    input: Any = None
+    output: str = ""
+    error: str = ""
+    attachments: list[Any] | None = None
+    metadata: _ToolMetadata | None = None
+    time: _Time = msgspec.field(default_factory=_Time)
+
+
+class _Part(Struct):
+    type: str
+    text: Any = None
+    ignored: bool = False
+    filename: str | None = None
+    tool: str = ""
+    state: Any = None
+    metadata: Any = None
+
+
+class Cache(Struct):
+    read: float = 0
+    write: float = 0
+
+
+class Tokens(Struct):
+    input: float = 0
+    output: float = 0
+    reasoning: float = 0
+    cache: Cache = msgspec.field(default_factory=Cache)
+
+    def usage(self) -> Usage | None:
+        prompt = int(self.input + self.cache.read + self.cache.write)
+        return Usage(prompt=prompt, cached=int(self.cache.read), output=int(self.output)) if prompt else None
+
+
+class _Info(Struct, rename={"provider": "providerID", "model": "modelID"}):
+    role: Literal["user", "assistant"]
+    time: _Time = msgspec.field(default_factory=_Time)
+    provider: str = ""
+    model: str = ""
+    tokens: Tokens | None = None
+
+
+class _Message(Struct):
+    info: _Info
+    parts: list[_Part]
+
+
+class _Cost(Struct):
+    input: float = 0
+    cache: Cache = msgspec.field(default_factory=Cache)
+
+
+class _Limit(Struct):
+    context: float = 0
+    input: float = 0
+    output: float = 0
+
+
+class _Model(Struct):
+    id: str = ""
+    api_id: str = msgspec.field(default="", name="apiID")
+    cost: _Cost = msgspec.field(default_factory=_Cost)
+    limit: _Limit = msgspec.field(default_factory=_Limit)
+    drops_stale_thinking: bool = msgspec.field(default=False, name="dropsStaleThinking")
+
+
+_message_decoder = msgspec.json.Decoder(_Message)
+_model_decoder = msgspec.json.Decoder[_Model | None](_Model | None)
+
+
+def read_message(raw: Raw) -> Message:
+    return _neutral(_message_decoder.decode(raw))
+
+
+def read_model(raw: Raw) -> Model:
+    model = _model_decoder.decode(raw) or _Model()
+    limit = model.limit
+    output = min(limit.output or LARGEST_OUTPUT, LARGEST_OUTPUT)
+    usable = limit.input - min(output, LARGEST_RESERVE) if limit.input else limit.context - output
+    return Model(
+        id=model.id,
+        api_id=model.api_id,
+        input_price=model.cost.input,
+        cache_read_price=model.cost.cache.read,
+        cache_write_price=model.cost.cache.write,
+        context_limit=max(0, int(usable)),
+        drops_stale_thinking=model.drops_stale_thinking,
+    )
+
+
+def read_recording(values: list[Any]) -> Recording | None:
+    match values:
+        case [{"info": dict(), "messages": [] | [{"parts": _}, *_] as saved} as export]:
+            messages = msgspec.convert(saved, list[_Message])
+        case _:
+            return None
+    starts = [at for at, message in enumerate(messages) if at == 0 or _begins_summary(message)] or [0]
+    stretches = [
+        [_neutral(message, unclear=True) for message in messages[start:end]]
+        for start, end in zip(starts, [*starts[1:], len(messages)], strict=True)
+    ]
+
+    def rewrite(edits: Sequence[Edit]) -> list[Any]:
+        return [{**export, "messages": saved[: starts[-1]] + _edited(saved[starts[-1] :], edits)}]
+
+    return Recording(stretches, rewrite)
+
+
+def _begins_summary(message: _Message) -> bool:
+    return any(part.type == "compaction" for part in message.parts)
+
+
+def _neutral(message: _Message, *, unclear: bool = False) -> Message:
+    info, parts = message.info, message.parts
+    return Message(
+        role=info.role,
+        texts=tuple(str(p.text) for p in parts if p.type == "text" and p.text and not p.ignored),
+        reasoning=tuple(str(part.text or "") for part in parts if part.type == "reasoning"),
+        files=tuple(part.filename or "file" for part in parts if part.type == "file"),
+        calls=tuple(_call(part, unclear) for part in parts if part.type == "tool"),
+        signed=any(part.metadata for part in parts),
+        opaque=any(part.type not in UNDERSTOOD_PARTS for part in parts),
+        time=None if info.time.created is None else int(info.time.created),
+        model=f"{info.provider}/{info.model}" if info.model else "",
+        usage=info.tokens.usage() if info.tokens else None,
+    )
+
+
+def _call(part: _Part, unclear: bool) -> Call:
+    state = msgspec.convert(part.state or {}, _State)
+    metadata = state.metadata or _ToolMetadata()
+    if state.status == "completed":
+        status, result = Status.FAILED if metadata.exit else Status.OK, state.output
+    elif state.status == "error":
+        partial = metadata.interrupted and isinstance(metadata.output, str)
+        status, result = Status.FAILED, metadata.output if partial else state.error
+    else:
+        status, result = Status.RUNNING, ""
+    return make_call(
+        part.tool,
+        KINDS.get(part.tool, Kind.OTHER),
+        state.input if isinstance(state.input, dict) else {"input": state.input},
+        status,
+        result,
+        attachments=len(state.attachments or ()),
+        time=None if state.time.start is None else int(state.time.start),
+        carries_rules=bool(metadata.loaded),
+        cleared=bool(state.time.compacted) and not unclear,
+    )
+
+
+def _edited(messages: list[Any], edits: Sequence[Edit]) -> list[Any]:
+    by_place = {(edit.message, edit.call): edit for edit in edits}
+    kept = []
+    for at, message in enumerate(messages):
+        whole = by_place.get((at, None))
+        if whole and whole.action is Action.DROP_MESSAGE:
+            continue
+        parts, number = [], -1
+        for part in message["parts"]:
+            number += part["type"] == "tool"
+            edit = by_place.get((at, number)) if part["type"] == "tool" else None
+            if edit and edit.text is not None:
+                parts.append({**part, "state": _with_result(part["state"], edit.text)})
+            elif not edit and not (whole and part["type"] == "reasoning"):
+                parts.append(part)
+        kept.append({**message, "parts": parts})
+    return kept
+
+
+def _with_result(state: dict[str, Any], text: str) -> dict[str, Any]:
+    state = {name: value for name, value in state.items() if name != "attachments"}
+    if state["status"] == "completed":
+        return {**state, "output": text}
+    metadata = state.get("metadata") or {}
+    if metadata.get("interrupted") and isinstance(metadata.get("output"), str):
+        return {**state, "metadata": {**metadata, "output": text}}
+    return {**state, "error": text}
+
+
+def shim_files(project: Path | None) -> dict[Path, str]:
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")  # on every system
+    folder = project / ".opencode" if project else config / "opencode"
+    return {folder / "plugins" / "jev-compaction.ts": "jev-compaction.ts"}
+
+
+HOST = Host(Abilities(), read_message, read_model, read_recording, Setup("opencode", shim_files))

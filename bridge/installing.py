@@ -1,0 +1,91 @@
+"""Puts a host's shim in place and takes it away. A file that is not ours is never touched."""
+
+import json
+import re
+import sys
+import sysconfig
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from bridge.hosts import Setup
+from jev_transform.errors import InputError
+
+SHIMS = Path(__file__).parent.parent / "plugin_shim"
+
+_OURS = re.compile(rb'\A(?:\xef\xbb\xbf)?(?://|#) jev-compaction for |"(?:name|description)": "jev-compaction\b')
+_WORKER_LINE = re.compile(r"^const INSTALLED_WORKER = (\".*\")$", re.MULTILINE)
+
+State = Literal["missing", "foreign", "stale", "current"]
+
+
+def own_worker() -> Path:
+    """This very program, by a path that works without the shell's PATH."""
+    name = "jev-compaction.exe" if sys.platform == "win32" else "jev-compaction"
+    script = Path(sysconfig.get_path("scripts")) / name
+    return script if script.exists() else Path(sys.argv[0]).resolve()
+
+
+def install(setup: Setup, project: Path | None) -> list[Path]:
+    files = setup.files(project)
+    for path in files:
+        if path.exists() and not _is_ours(path):
+            raise InputError(f"{path} exists and is not ours, so it is left as it is. Move it, and install again.")
+    line = f"const INSTALLED_WORKER = {json.dumps(str(own_worker()))}"
+    for path, source in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Replaced whole, so that a link to a checkout is not written through.
+        draft = path.with_name(f".{path.name}.new")
+        draft.write_text(_WORKER_LINE.sub(lambda _: line, _text(SHIMS / source)), encoding="utf-8")
+        draft.replace(path)
+    if setup.register:
+        setup.register(project, True)
+    return list(files)
+
+
+def uninstall(setup: Setup, project: Path | None) -> list[Path]:
+    ours = [path for path in setup.files(project) if path.exists() and _is_ours(path)]
+    if ours and setup.register:
+        setup.register(project, False)
+    for path in ours:
+        path.unlink()
+        _remove_own_empty_folders(path)
+    return ours
+
+
+def state_of(setup: Setup, project: Path | None) -> State:
+    files = setup.files(project)
+    present = [path for path in files if path.exists()]
+    if not present:
+        return "missing"
+    if not all(map(_is_ours, present)):
+        return "foreign"
+    current = all(path.exists() and _generic(path) == _generic(SHIMS / source) for path, source in files.items())
+    return "current" if current else "stale"
+
+
+def recorded_worker(setup: Setup, project: Path | None) -> str:
+    """The path that `install` wrote into the shim. Empty for a plain copy."""
+    matches = (_WORKER_LINE.search(_text(path)) for path in setup.files(project) if path.exists())
+    return next((json.loads(match[1]) for match in matches if match), "")
+
+
+def _is_ours(path: Path) -> bool:
+    return _OURS.search(path.read_bytes()[:400]) is not None
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _generic(path: Path) -> str:
+    return _WORKER_LINE.sub("", _text(path))
+
+
+def _remove_own_empty_folders(path: Path) -> None:
+    """Up to a folder named after us, if the file lay just inside one."""
+    folders = list(path.parents)[:3]
+    names = [folder.name for folder in folders]
+    for folder in folders[: names.index("jev-compaction") + 1] if "jev-compaction" in names else []:
+        with suppress(OSError):
+            folder.rmdir()

@@ -1,0 +1,61 @@
+"""The worker's copy of each session's messages, kept in step with the shim's by the changes alone."""
+
+import time
+from dataclasses import dataclass, field
+
+import anyio
+
+from bridge.frames import Prune
+from bridge.hosts import Host
+from jev_transform.cuts import Edit
+from jev_transform.session import Session
+
+MOST_SESSIONS = 12
+IDLE_S = 3600
+
+
+@dataclass
+class Mirror:
+    session: Session
+    revision: int = 0
+    """The id of the last `prune` that was answered with edits."""
+    edits: list[Edit] | None = None
+    """What the shim was last sent."""
+    used: float = 0
+    lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
+
+    def follow(self, frame: Prune, host: Host) -> bool:
+        """False when the frame builds on messages that we do not have."""
+        if frame.base not in (0, self.revision):
+            return False
+        messages = self.session.history.messages[: frame.length] if frame.base else []
+        self.revision = 0
+        for index, raw in frame.changed:
+            if not 0 <= index <= len(messages):
+                return False
+            messages[index : index + 1] = [host.read_message(raw)]
+        if len(messages) != frame.length:
+            return False
+        self.session.update(messages)
+        return True
+
+
+class Mirrors:
+    """Idle sessions are forgotten: the shim sends them again, and the ledger has their cuts."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, Mirror] = {}
+
+    def get(self, fresh: Session) -> Mirror:
+        """The mirror with this session's name; `fresh` starts one if there is none."""
+        mirror = self._by_name.pop(fresh.name, None) or Mirror(fresh)
+        mirror.used = time.monotonic()
+        for name, other in list(self._by_name.items()):
+            idle = len(self._by_name) >= MOST_SESSIONS or mirror.used - other.used > IDLE_S
+            if idle and not other.lock.locked():
+                del self._by_name[name]
+        self._by_name[fresh.name] = mirror
+        return mirror
+
+    def forget(self, name: str) -> None:
+        self._by_name.pop(name, None)

@@ -1,0 +1,156 @@
+"""The process behind a shim: frames in on stdin, frames out on stdout, until stdin ends."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from bridge import frames, recalls, slash
+from bridge.activity import Activity
+from bridge.hosts import host_named
+from bridge.judging import Judging
+from bridge.mirrors import Mirror, Mirrors
+from bridge.reporter import Reporter
+from bridge.switches import Switches
+from jev_transform.engine import Engine
+from jev_transform.environment import load_settings
+from jev_transform.errors import CompactionError, InputError, LedgerError
+from jev_transform.ledger import Ledger, ledger_path
+from jev_transform.request import Occasion, Request
+from jev_transform.session import Session
+
+Send = Callable[[frames.FromWorker], None]
+
+
+class Worker:
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._settings, self._complaints = load_settings()
+        self._ledger, self._activity = Ledger(ledger_path()), Activity()
+        self._reporter = Reporter(send, self._activity, self._settings.compaction_debug)
+        self._judging = Judging(self._settings, self._reporter.log)
+        self._mirrors = Mirrors()
+        self._hello: frames.Hello | None = None
+
+    async def handle(self, line: bytes) -> None:
+        """Every frame gets a reply, so that no failure leaves the host waiting."""
+        try:
+            await self._dispatch(frames.decode(line))
+        except Exception as error:
+            text = f"{_explained(error)} Requests go on with no new cuts."
+            self._reporter.log("warn", text)
+            self._send(frames.Failed(text, id=frames.id_of(line)))
+
+    async def _dispatch(self, frame: frames.FromShim) -> None:
+        if isinstance(frame, frames.Hello):
+            return self._greet(frame)
+        if not self._hello:
+            raise InputError("The shim did not say hello first.")
+        if isinstance(frame, frames.Prune):
+            return await self._prune(frame, self._hello.host)
+        return self._send(replace(self._answer(frame), id=frame.id))
+
+    def _greet(self, hello: frames.Hello) -> None:
+        if hello.protocol > frames.PROTOCOL:
+            raise InputError("The shim is newer than this worker. Upgrade jev-compaction.")
+        self._host = host_named(hello.host)
+        self._abilities = replace(self._host.abilities, recall=hello.recall)
+        self._switches = Switches(Path(hello.directory) if hello.directory else None)
+        self._hello, settings, log = hello, self._settings, self._reporter.log
+        if not settings.compaction_disabled:
+            for complaint in filter(None, [*self._complaints, self._judging.problem]):
+                log("warn", complaint)
+            log("debug", f"loaded in {hello.host} {hello.version}: {settings.mode} mode, judge {self._judging.name}")
+        self._send(frames.Ready(frames.PROTOCOL, settings.compaction_disabled, settings.shape, id=hello.id))
+        with suppress(LedgerError):  # the first request will report what is wrong with the ledger
+            if not settings.compaction_disabled:
+                self._activity.note_host(hello.host, hello.version)
+                self._ledger.expire(time.time())
+
+    async def _prune(self, frame: frames.Prune, host_name: str) -> None:
+        fresh = Session(frame.session, self._abilities)
+        mirror = Mirror(fresh) if frame.occasion is Occasion.ARRIVAL else self._mirrors.get(fresh)
+        patience = frames.Asking(self._settings.total_timeout_ms, id=frame.id)
+        judge = self._judging.announced_by(lambda: self._send(patience))
+        engine = Engine(self._settings, judge, self._ledger, self._reporter.log)
+        async with mirror.lock:
+            if not mirror.follow(frame, self._host):
+                return self._send(frames.Resend(id=frame.id))
+            request = self._request(frame)
+            outcome = await engine.step(mirror.session, request)
+            edits = None if frame.base and outcome.edits is mirror.edits else outcome.edits
+            mirror.revision, mirror.edits = frame.id, outcome.edits
+        self._reporter.explain(frame.session, request, outcome)
+        pinned = self._settings.preserve_recent
+        self._send(frames.Edits(edits, pinned, outcome.report, outcome.tokens, outcome.freed, id=frame.id))
+        with suppress(LedgerError):
+            if not frame.dry_run and frame.occasion not in (Occasion.ARRIVAL, Occasion.SUMMARY):
+                self._activity.note_request(frame.session, host_name, request.model, outcome)
+        return None
+
+    def _request(self, frame: frames.Prune) -> Request:
+        hold = "there is no judge" if self._judging.problem else self._switches.hold()
+        refresh = frame.occasion is Occasion.REQUEST and not hold and self._switches.take_refresh(frame.session)
+        return Request(
+            now=int(time.time() * 1000) if frame.now is None else frame.now,
+            model=self._host.read_model(frame.model),
+            occasion=Occasion.FORCED if refresh else frame.occasion,
+            used=frame.used,
+            hold=hold,
+            dry_run=frame.dry_run,
+        )
+
+    def _answer(self, frame: frames.Recall | frames.Forget | frames.Command) -> frames.Text:
+        if isinstance(frame, frames.Recall):
+            messages = [self._host.read_message(raw) for raw in frame.messages]
+            return recalls.answer(frame.query, frame.session, messages, self._host, self._ledger)
+        if isinstance(frame, frames.Command):
+            context = (self._judging.name, self._settings, self._switches, self._activity)
+            return frames.Text(slash.answer(frame.name, frame.session, *context))
+        self._mirrors.forget(frame.session)
+        self._ledger.forget(frame.session)
+        self._activity.forget(frame.session)
+        return frames.Text("forgotten")
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, CompactionError):
+        return str(error)
+    if isinstance(error, msgspec.ValidationError):
+        return f"The host sent a message that we cannot read ({error}). Upgrade jev-compaction."
+    # Another exception's own words could hold conversation text or a key.
+    return f"Unexpected {type(error).__name__} in the worker. Please report it."
+
+
+def _read_frame(source: BinaryIO) -> bytes:
+    """An over-long line comes back cut short, to be refused, and the rest of it is skipped."""
+    line = rest = source.readline(frames.LARGEST_FRAME + 1)
+    while rest and not rest.endswith(b"\n"):
+        rest = source.readline(2**20)
+    return line
+
+
+async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
+    def send(frame: frames.FromWorker) -> None:
+        with suppress(OSError):  # the host has gone, and stdin is about to say so
+            sink.write(frames.encode(frame))
+            sink.flush()
+
+    worker = Worker(send)
+    async with anyio.create_task_group() as tasks:
+        # A thread, because Windows cannot poll a pipe.
+        while line := await anyio.to_thread.run_sync(_read_frame, source):
+            if not line.isspace():
+                tasks.start_soon(worker.handle, line)
+        tasks.cancel_scope.cancel()
+
+
+def serve() -> None:
+    sink, sys.stdout = sys.stdout.buffer, sys.stderr
+    anyio.run(_serve, sys.stdin.buffer, sink)

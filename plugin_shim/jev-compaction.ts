@@ -1,0 +1,343 @@
+// jev-compaction for opencode: moves messages to the worker and applies its edits. It decides nothing.
+// This file is copied alone into a plugins folder, so it may import only `node:` modules.
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
+import { existsSync } from "node:fs"
+import { homedir } from "node:os"
+import { delimiter, isAbsolute, join } from "node:path"
+import { createInterface } from "node:readline"
+
+// `jev-compaction install` writes the worker's absolute path here.
+const INSTALLED_WORKER = ""
+
+const PROTOCOL = 1
+const DEADLINE_MS = 4000
+const BYTES_PER_EXTRA_MS = 4000
+const LONGEST_BACK_OFF_MS = 300_000
+const MOST_SESSIONS = 16
+
+// biome-ignore lint/suspicious/noExplicitAny: the hosts' objects have no types that we may import
+export type Json = any
+export type Edit = { action: string; message: number; call?: number; text?: string }
+export type Log = (level: "debug" | "info" | "warn", text: string, toast?: boolean) => unknown
+export type Link = ReturnType<typeof connect>
+type Known = { base: number; steps: Json[]; edits: Edit[]; pinned: number; turn: Promise<unknown> }
+
+// ---- The link to the worker. The shims of other hosts use it too, through the default export.
+
+const isOn = (name: string) => /^\s*(1|true|yes|on)\s*$/i.test(process.env[name] ?? "")
+
+/** Runs something of the host's that may throw or reject, where a failure must cost nothing. */
+async function quietly<T>(action: () => T): Promise<Awaited<T> | undefined> {
+  try {
+    return await action()
+  } catch {
+    return undefined
+  }
+}
+
+function workerPath(): string {
+  const name = process.platform === "win32" ? "jev-compaction.exe" : "jev-compaction"
+  // Relative entries are skipped: they would let a cloned project supply the worker.
+  const folders = [...(process.env.PATH ?? "").split(delimiter), join(homedir(), ".local", "bin")].filter(isAbsolute)
+  const found = [INSTALLED_WORKER, ...folders.map((folder) => join(folder, name))].find((path) => existsSync(path))
+  return process.env.JEV_WORKER?.trim() || found || join(homedir(), ".local", "bin", name)
+}
+
+function same(a: Json, b: Json): boolean {
+  if (a === b) return true
+  if (!a || !b || typeof a !== "object" || typeof b !== "object") return false
+  if (Array.isArray(a)) return a.length === b.length && a.every((item, at) => same(item, b[at]))
+  for (const key in a) if (!same(a[key], b[key])) return false
+  for (const key in b) if (!(key in a)) return false
+  return true
+}
+
+function connect(hello: { host: string; version?: string; directory?: string; recall?: boolean }, report: Log) {
+  const log: Log = (...entry) => quietly(() => report(...entry))
+  const waiting = new Map<number, { settle: (frame?: Json) => void; allow: (ms: number) => void }>()
+  const sessions = new Map<string, Known>()
+  let worker: { child: ChildProcessWithoutNullStreams; ready: Promise<Json> } | undefined
+  let [lastId, failures, retryAt, warned, closed] = [0, 0, 0, false, isOn("JEV_COMPACTION_DISABLED")]
+
+  function stop(problem?: string) {
+    if (problem) worker?.child.kill("SIGKILL")
+    else worker?.child.stdin.end()
+    worker = undefined
+    for (const { settle } of [...waiting.values()]) settle()
+    if (!problem) return
+    retryAt = performance.now() + (failures++ && Math.min(1000 * 2 ** failures, LONGEST_BACK_OFF_MS))
+    const fix = "Install jev-compaction or set JEV_WORKER to its path; `jev-compaction doctor` checks it."
+    if (!warned) log("warn", `The worker ${problem}. Requests go on with no new cuts. ${fix}`, true)
+    warned = true
+  }
+
+  function receive(line: string) {
+    const frame = JSON.parse(line)
+    if (frame.type === "log") log(frame.level, frame.text, frame.toast)
+    else if (frame.type === "asking") waiting.get(frame.id)?.allow(frame.ms + DEADLINE_MS / 2)
+    else waiting.get(frame.id)?.settle(frame)
+  }
+
+  function start() {
+    // A project's own Python files and environment must stay out of the worker.
+    const { PYTHONPATH, PYTHONHOME, VIRTUAL_ENV, ...env } = process.env
+    const path = workerPath()
+    const child = spawn(path, ["worker"], { env: { ...env, PYTHONSAFEPATH: "1" }, windowsHide: true })
+    const fail = (problem: string) => worker?.child === child && stop(problem)
+    let lastWords = ""
+    child.on("error", (error: Json) => fail(`cannot be started at ${path} (${error.code})`))
+    child.on("close", (code, signal) =>
+      fail(`exited (${signal ?? code}) ${lastWords.trim().split("\n").at(-1)}`.trim()),
+    )
+    child.stdin.on("error", () => {})
+    child.stderr.on("data", (chunk) => (lastWords = String(chunk.subarray(-300))))
+    createInterface({ input: child.stdout }).on("line", (line) => {
+      try {
+        if (worker?.child === child) receive(line)
+      } catch {
+        fail("wrote something that is not a frame")
+      }
+    })
+    // An idle worker must not keep the host alive. It exits when its stdin closes.
+    for (const handle of [child, child.stdin, child.stdout, child.stderr] as Json[]) handle.unref?.()
+    worker = { child, ready: exchange(child, { type: "hello", protocol: PROTOCOL, ...hello }) }
+  }
+
+  function exchange(child: ChildProcessWithoutNullStreams, frame: Json): Promise<Json> {
+    const id = ++lastId
+    const line = `${JSON.stringify({ id, ...frame })}\n`
+    return new Promise((resolve) => {
+      let timer: ReturnType<typeof setTimeout>
+      const allow = (ms: number) => {
+        clearTimeout(timer)
+        timer = setTimeout(() => stop("did not answer in time"), ms)
+      }
+      const settle = (reply?: Json) => {
+        clearTimeout(timer)
+        waiting.delete(id)
+        resolve(reply)
+      }
+      waiting.set(id, { settle, allow })
+      allow(DEADLINE_MS + line.length / BYTES_PER_EXTRA_MS)
+      child.stdin.write(line)
+    })
+  }
+
+  /** The worker's `ready` frame, after starting one if it is due. */
+  async function ready(): Promise<Json> {
+    if (!worker && !closed && performance.now() >= retryAt) {
+      try {
+        start()
+      } catch (error) {
+        stop(`cannot be started (${error})`)
+      }
+    }
+    const frame = await worker?.ready
+    if (frame?.disabled) close()
+    return frame?.type === "ready" && !closed ? frame : undefined
+  }
+
+  /** The reply, or undefined if there is none. The user has then been warned. */
+  async function ask(frame: Json): Promise<Json> {
+    return (await ready()) && worker ? exchange(worker.child, frame) : undefined
+  }
+
+  async function sync(known: Known, session: string, steps: Json[], request: Json) {
+    const send = (base: number) => {
+      const changed = steps.flatMap((step, at) => (base && same(step, known.steps[at]) ? [] : [[at, step]]))
+      return ask({ type: "prune", session, base, length: steps.length, now: Date.now(), ...request, changed })
+    }
+    let reply = await send(known.base)
+    if (reply?.type === "resend") reply = await send(0)
+    if (reply?.type === "edits" && Array.isArray(reply.edits ?? [])) {
+      Object.assign(known, { base: reply.id, steps, edits: reply.edits ?? known.edits, pinned: reply.pinned })
+      failures = 0
+      return { ...reply, edits: known.edits }
+    }
+    // The last edits keep the cache whole, wherever their message is unchanged and has not become pinned.
+    const unpinned = request.occasion === "summary" ? steps.length : steps.length - known.pinned
+    const holds = ({ action, message }: Edit) =>
+      same(steps[message], known.steps[message]) && (message < unpinned || !/truncate|remove/.test(action))
+    const lapsed = new Set(known.edits.filter((edit) => !holds(edit)).map((edit) => edit.message))
+    return { edits: known.edits.filter((edit) => !lapsed.has(edit.message)) }
+  }
+
+  /** The worker's `edits` frame for this history. If it fails, only `edits` is there: the last ones. */
+  function prune(session: string, steps: Json[], request: Json = {}): Promise<{ edits: Edit[] } & Json> {
+    const known = sessions.get(session) ?? { base: 0, steps: [], edits: [], pinned: 0, turn: Promise.resolve() }
+    sessions.delete(session)
+    sessions.set(session, known)
+    if (sessions.size > MOST_SESSIONS) sessions.delete(sessions.keys().next().value as string)
+    const result = known.turn.then(() => sync(known, session, steps, request))
+    known.turn = quietly(() => result)
+    return result
+  }
+
+  /** `stored` is the history as the host keeps it, which can reach further back than the last request. */
+  async function recall(session: string, query: string, stored: Json[] = []): Promise<{ text: string } & Json> {
+    const messages = [...stored, ...(sessions.get(session)?.steps ?? [])]
+    const reply = await ask({ type: "recall", session, query: String(query), messages })
+    return reply?.type === "text" ? reply : { text: "Recall is not available now. Run the tool again." }
+  }
+
+  async function forget(session: string) {
+    sessions.delete(session)
+    await ask({ type: "forget", session })
+  }
+
+  function close() {
+    closed = true
+    stop()
+  }
+
+  ready()
+  return { ready, ask, prune, recall, forget, close, log }
+}
+
+const RECALL = {
+  name: "jev_recall",
+  description: "Returns an earlier tool result that was cut from this conversation, exactly as it was.",
+  query: { type: "string", description: "The id in a [jev: ...] marker, or words to search cut results for." },
+}
+
+// ---- opencode 1.x
+
+const FIRST_WITH_TOOLS = "1.15.13"
+const FIRST_TO_DROP_THINKING = "1.19.5"
+const SDKS_THAT_DROP_THINKING = ["@ai-sdk/anthropic", "@ai-sdk/google-vertex/anthropic", "@ai-sdk/amazon-bedrock"]
+
+const atLeast = (version: string, least: string) => version.localeCompare(least, "en", { numeric: true }) >= 0
+
+/** The host's answer, or undefined if it fails or keeps us waiting. */
+async function fromHost(call: () => Promise<Json>, ms = 1000): Promise<Json> {
+  let timer: ReturnType<typeof setTimeout> | undefined
+  const reply = await Promise.race([quietly(call), new Promise((resolve) => (timer = setTimeout(resolve, ms)))])
+  clearTimeout(timer)
+  return reply?.data
+}
+
+/** A message without the bulk that the model never sees. */
+function slim({ info, parts }: Json) {
+  const { role, providerID, modelID, tokens } = info
+  return {
+    info: { role, providerID, modelID, tokens, time: { created: info.time?.created } },
+    parts: parts.map(slimPart),
+  }
+}
+
+function slimPart({ type, text, ignored, filename, tool, state, metadata }: Json) {
+  const signed = Boolean(metadata) && Object.keys(metadata).length > 0
+  if (type !== "tool") return { type, text, ignored, filename, metadata: signed }
+  const { status, input, output, error, attachments, time, metadata: extra } = state
+  const { exit, interrupted, loaded } = extra ?? {}
+  return {
+    type,
+    tool,
+    metadata: signed,
+    state: {
+      status,
+      input,
+      output,
+      error,
+      attachments: attachments?.map(() => 1),
+      time: { start: time?.start, compacted: time?.compacted },
+      metadata: { exit, interrupted, loaded: loaded?.length, output: interrupted ? extra.output : undefined },
+    },
+  }
+}
+
+const callsOf = (message: Json): Json[] => message.parts.filter((part: Json) => part.type === "tool")
+
+function withResult({ attachments, ...state }: Json, text: string) {
+  if (state.status === "completed") return { ...state, output: text }
+  const sendsOutput = state.metadata?.interrupted && typeof state.metadata.output === "string"
+  return sendsOutput ? { ...state, metadata: { ...state.metadata, output: text } } : { ...state, error: text }
+}
+
+function applyEdits(messages: Json[], edits: Edit[]) {
+  const gone = new Set<Json>()
+  for (const { action, message: at, call = 0, text } of edits) {
+    const message = messages[at]
+    const part = callsOf(message)[call]
+    if (action === "drop_message") gone.add(message)
+    else if (action === "remove") gone.add(part)
+    else if (action === "drop_reasoning") for (const each of message.parts) each.type === "reasoning" && gone.add(each)
+    else if (typeof text === "string") part.state = withResult(part.state, text)
+  }
+  if (!gone.size) return
+  let kept = 0
+  for (const message of messages) {
+    if (gone.has(message)) continue
+    message.parts = message.parts.filter((part: Json) => !gone.has(part))
+    messages[kept++] = message
+  }
+  messages.length = kept
+}
+
+async function server({ client, directory }: Json) {
+  if (isOn("JEV_COMPACTION_DISABLED")) return {}
+  const version = String((await fromHost(() => client._client.get({ url: "/global/health" })))?.version ?? "")
+  const hasRecall = /^\d/.test(version) && atLeast(version, FIRST_WITH_TOOLS)
+  const link = connect({ host: "opencode", version, directory, recall: hasRecall }, (level, message, toast) => {
+    const variant = level === "warn" ? "warning" : "info"
+    if (toast) quietly(() => client.tui.showToast({ body: { title: "jev-compaction", message, variant } }))
+    // The host hides its own debug level by default, and the user has asked for these lines.
+    return client.app.log({ body: { service: "jev-compaction", level: level === "warn" ? level : "info", message } })
+  })
+  const summarising = new Set<string>()
+  const done = new WeakMap<Json[], Json>()
+  const models = new Map<string, Json>()
+
+  /** Only these fields leave the shim: the host's record also holds the provider's key. */
+  async function modelOf(messages: Json[]) {
+    const { providerID, modelID } = messages.findLast(({ info }) => info.role === "user")?.info.model ?? {}
+    const id = providerID ? `${providerID}/${modelID}` : ""
+    if (models.has(id)) return models.get(id)
+    const providers = (await fromHost(() => client.config.providers()))?.providers
+    const { cost, limit, api } = providers?.find((each: Json) => each.id === providerID)?.models?.[modelID] ?? {}
+    const dropsStaleThinking = atLeast(version, FIRST_TO_DROP_THINKING) && SDKS_THAT_DROP_THINKING.includes(api?.npm)
+    const model = { id, apiID: api?.id, cost, limit, dropsStaleThinking }
+    if (providers) models.set(id, model)
+    return model
+  }
+
+  async function transform(messages: Json[]) {
+    const session = messages.at(-1)?.info.sessionID
+    if (!session || done.get(messages) === messages.at(-1)) return
+    const occasion = summarising.delete(session) ? "summary" : "request"
+    const { edits } = await link.prune(session, messages.map(slim), { occasion, model: await modelOf(messages) })
+    applyEdits(messages, edits)
+    done.set(messages, messages.at(-1))
+  }
+
+  async function recall({ query }: Json, { sessionID }: Json) {
+    const stored = (await fromHost(() => client.session.messages({ path: { id: sessionID } }), DEADLINE_MS)) ?? []
+    const { text, message, call } = await link.recall(sessionID, query, stored.map(slim))
+    const attachments = stored[message] && callsOf(stored[message])[call].state.attachments
+    return attachments?.length ? { output: text, attachments } : text
+  }
+
+  let warned = false
+  return {
+    "experimental.chat.messages.transform": async (_: Json, output: Json) => {
+      try {
+        await transform(output.messages)
+      } catch (error) {
+        if (!warned) link.log("warn", `The host's messages could not be pruned (${error}). Upgrade jev-compaction.`)
+        warned = true
+      }
+    },
+    "experimental.session.compacting": async (input: Json) => void summarising.add(input?.sessionID),
+    event: async ({ event }: Json) => {
+      if (event?.type === "session.deleted") await quietly(() => link.forget(event.properties.info.id))
+    },
+    dispose: async () => link.close(),
+    ...(hasRecall && {
+      tool: { [RECALL.name]: { description: RECALL.description, args: { query: RECALL.query }, execute: recall } },
+    }),
+  }
+}
+
+// opencode 1.3 calls every export in name order, and stops at the default one: this name sorts first.
+export const JevCompaction = server
+export default { id: "jev-compaction", server, connect, RECALL }
