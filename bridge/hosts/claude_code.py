@@ -1,0 +1,155 @@
+"""Claude Code: the steps that its shim sends, and its JSONL transcripts. Both hold Anthropic's content blocks."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from bridge.hosts import Host, Recording
+from jev_transform.cuts import Edit
+from jev_transform.library.blocks import Block, as_blocks, changed_blocks
+from jev_transform.library.steps import Role, Row, Step, changed_parts, steps_in
+from jev_transform.model import Model
+from jev_transform.request import Abilities
+from jev_transform.transcript import Kind, Message, Usage
+
+KINDS = {
+    **dict.fromkeys(["Read", "NotebookRead"], Kind.READ),
+    **dict.fromkeys(["Grep", "Glob", "LS"], Kind.SEARCH),
+    **dict.fromkeys(["WebFetch", "WebSearch"], Kind.WEB),
+    **dict.fromkeys(["Bash", "PowerShell"], Kind.COMMAND),
+    **dict.fromkeys(["Edit", "MultiEdit", "Write", "NotebookEdit"], Kind.EDIT),
+    **dict.fromkeys(["TodoWrite", "TaskList"], Kind.TODO),
+    **dict.fromkeys(["Agent", "Task", "TaskOutput"], Kind.SUBAGENT),
+    **dict.fromkeys(["AskUserQuestion", "ExitPlanMode"], Kind.QUESTION),
+    "Skill": Kind.SKILL,
+}
+NO_MODEL = "<synthetic>"
+"""Named as the author of notices, such as an API error, that look like replies."""
+
+
+class _Usage(Struct):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+
+    def usage(self) -> Usage | None:
+        cached = self.cache_read_input_tokens or 0
+        prompt = self.input_tokens + cached + (self.cache_creation_input_tokens or 0)
+        return Usage(prompt=prompt, cached=cached, output=self.output_tokens) if prompt else None
+
+
+class _Message(Struct):
+    role: Role
+    content: str | list[Block]
+    id: str | None = None
+    model: str = ""
+    usage: _Usage | None = None
+
+
+class _Line(Struct, rename="camel"):
+    uuid: str
+    message: _Message
+    parent_uuid: str | None = None
+    timestamp: datetime | None = None
+    is_sidechain: bool = False
+    is_compact_summary: bool = False
+
+
+_step_decoder = msgspec.json.Decoder(_Message)
+
+
+def read_message(raw: Raw) -> Message:
+    """The shim puts a reply's results after its own blocks."""
+    message = _step_decoder.decode(raw)
+    steps = steps_in([_row(0, message)])
+    return steps[0].message(_kind_of) if steps else Message(role=message.role, opaque=True)
+
+
+def read_model(raw: Raw) -> Model:
+    return msgspec.json.decode(raw, type=Model | None) or Model()
+
+
+def read_recording(values: list[Any]) -> Recording | None:
+    lines = {at: msgspec.convert(value, _Line) for at, value in enumerate(values) if _is_message(value)}
+    if not lines:
+        return None
+    stretches: list[list[Row]] = [[]]
+    for at, line in _first_copies(lines):
+        if line.is_compact_summary and stretches[-1]:
+            stretches.append([])
+        stretches[-1].append(_row(at, line.message))
+    steps = [steps_in(rows) for rows in stretches]
+    messages = [[_recorded(step, lines) for step in stretch] for stretch in steps]
+    return Recording(messages, lambda edits: _rewritten(values, lines, steps[-1], edits))
+
+
+def _kind_of(tool: str) -> Kind:
+    return KINDS.get(tool, Kind.OTHER)
+
+
+def _row(number: int, message: _Message) -> Row:
+    return Row(number, message.role, as_blocks(message.content), message.id)
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value, dict) and value.get("type") in ("user", "assistant") and "uuid" in value
+
+
+def _first_copies(lines: dict[int, _Line]) -> Iterator[tuple[int, _Line]]:
+    """The main conversation. What a compaction keeps is written again, with a new uuid if it was changed."""
+    seen: set[str] = set()
+    for at, line in lines.items():
+        if line.is_sidechain or line.message.model == NO_MODEL:
+            continue
+        names = {line.uuid, *filter(None, map(_name_of, as_blocks(line.message.content)))}
+        if seen.isdisjoint(names):
+            yield at, line
+        seen |= names
+
+
+def _name_of(block: Block) -> str | None:
+    """What every copy of a call or a result has in common."""
+    own = block.id or block.tool_use_id
+    return f"{block.type} {own}" if own else None
+
+
+def _recorded(step: Step, lines: dict[int, _Line]) -> Message:
+    begun, ended = lines[step.first.number].timestamp, lines[step.parts[-1].row].message
+    return replace(
+        step.message(_kind_of),
+        time=int(begun.timestamp() * 1000) if begun and begun.tzinfo else None,
+        model=ended.model,
+        usage=ended.usage.usage() if ended.usage else None,
+    )
+
+
+def _rewritten(values: list[Any], lines: dict[int, _Line], steps: list[Step], edits: Sequence[Edit]) -> list[Any]:
+    """Every copy of a block changes, since it is the last copy that a resumed session loads."""
+    changes = {
+        _name_of(part.block) or (lines[part.row].uuid, part.position): text
+        for part, text in changed_parts(steps, edits)
+    }
+    kept = []
+    skipped: dict[str, str | None] = {}
+    for at, value in enumerate(values):
+        if isinstance(value, dict) and isinstance(parent := value.get("parentUuid"), str) and parent in skipped:
+            value = {**value, "parentUuid": skipped[parent]}
+        line = lines.get(at)
+        if line and isinstance(line.message.content, list):
+            names = [_name_of(block) or (line.uuid, place) for place, block in enumerate(line.message.content)]
+            own = {place: changes[name] for place, name in enumerate(names) if name in changes}
+            content = changed_blocks(value["message"]["content"], own)
+            if own and not content:
+                skipped[line.uuid] = value.get("parentUuid")
+                continue
+            value = {**value, "message": {**value["message"], "content": content}}
+        kept.append(value)
+    return kept
+
+
+HOST = Host(Abilities(stores_cuts=True, loses_originals=True), read_message, read_model, read_recording, None)

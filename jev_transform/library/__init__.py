@@ -1,0 +1,1 @@
+"""The engine for programs that hold their own messages. `jev_transform` exports the public names."""
