@@ -9,6 +9,7 @@ import { createInterface } from "node:readline"
 // `jev-compaction install` writes the worker's absolute path here.
 const INSTALLED_WORKER = ""
 
+const NAME = "jev-compaction"
 const PROTOCOL = 1
 const DEADLINE_MS = 4000
 const BYTES_PER_EXTRA_MS = 4000
@@ -36,7 +37,7 @@ async function quietly<T>(action: () => T): Promise<Awaited<T> | undefined> {
 }
 
 function workerPath(): string {
-  const name = process.platform === "win32" ? "jev-compaction.exe" : "jev-compaction"
+  const name = process.platform === "win32" ? `${NAME}.exe` : NAME
   // Relative entries are skipped: they would let a cloned project supply the worker.
   const folders = [...(process.env.PATH ?? "").split(delimiter), join(homedir(), ".local", "bin")].filter(isAbsolute)
   const found = [INSTALLED_WORKER, ...folders.map((folder) => join(folder, name))].find((path) => existsSync(path))
@@ -200,6 +201,35 @@ const RECALL = {
   query: { type: "string", description: "The id in a [jev: ...] marker, or words to search cut results for." },
 }
 
+// ---- Both generations of opencode
+
+/** The host's answer, or undefined if it fails or keeps us waiting. */
+async function fromHost(call: () => Promise<Json>, ms = 1000): Promise<Json> {
+  let timer: ReturnType<typeof setTimeout> | undefined
+  const reply = await Promise.race([quietly(call), new Promise((resolve) => (timer = setTimeout(resolve, ms)))])
+  clearTimeout(timer)
+  return reply
+}
+
+/** A hook that throws would fail the user's turn. */
+function guarded(link: Link, hook: (...input: Json[]) => Promise<void>) {
+  let warned = false
+  return (...input: Json[]) =>
+    hook(...input).catch((error) => {
+      if (!warned) link.log("warn", `The host's messages could not be pruned (${error}). Upgrade jev-compaction.`, true)
+      warned = true
+    })
+}
+
+/** Filters in place: the host goes on with its own array. */
+function leaveOut(items: Json[], gone: Set<Json>) {
+  let kept = 0
+  for (const item of items) if (!gone.has(item)) items[kept++] = item
+  items.length = kept
+}
+
+const isSigned = (metadata: Json) => Boolean(metadata) && Object.keys(metadata).length > 0
+
 // ---- opencode 1.x
 
 const FIRST_WITH_TOOLS = "1.15.13"
@@ -207,14 +237,6 @@ const FIRST_TO_DROP_THINKING = "1.19.5"
 const SDKS_THAT_DROP_THINKING = ["@ai-sdk/anthropic", "@ai-sdk/google-vertex/anthropic", "@ai-sdk/amazon-bedrock"]
 
 const atLeast = (version: string, least: string) => version.localeCompare(least, "en", { numeric: true }) >= 0
-
-/** The host's answer, or undefined if it fails or keeps us waiting. */
-async function fromHost(call: () => Promise<Json>, ms = 1000): Promise<Json> {
-  let timer: ReturnType<typeof setTimeout> | undefined
-  const reply = await Promise.race([quietly(call), new Promise((resolve) => (timer = setTimeout(resolve, ms)))])
-  clearTimeout(timer)
-  return reply?.data
-}
 
 /** A message without the bulk that the model never sees. */
 function slim({ info, parts }: Json) {
@@ -226,7 +248,7 @@ function slim({ info, parts }: Json) {
 }
 
 function slimPart({ type, text, ignored, filename, tool, state, metadata }: Json) {
-  const signed = Boolean(metadata) && Object.keys(metadata).length > 0
+  const signed = isSigned(metadata)
   if (type !== "tool") return { type, text, ignored, filename, metadata: signed }
   const { status, input, output, error, attachments, time, metadata: extra } = state
   const { exit, interrupted, loaded } = extra ?? {}
@@ -265,24 +287,26 @@ function applyEdits(messages: Json[], edits: Edit[]) {
     else if (typeof text === "string") part.state = withResult(part.state, text)
   }
   if (!gone.size) return
-  let kept = 0
-  for (const message of messages) {
-    if (gone.has(message)) continue
-    message.parts = message.parts.filter((part: Json) => !gone.has(part))
-    messages[kept++] = message
-  }
-  messages.length = kept
+  for (const { message } of edits) leaveOut(messages[message].parts, gone)
+  leaveOut(messages, gone)
+}
+
+/** `explore` is denied every tool that it does not name. The last match wins, so ours goes before the user's rules. */
+function allowRecall(config: Json) {
+  const rules = config.permission ?? {}
+  if (typeof rules === "object" && !(RECALL.name in rules)) config.permission = { [RECALL.name]: "allow", ...rules }
 }
 
 async function server({ client, directory }: Json) {
   if (isOn("JEV_COMPACTION_DISABLED")) return {}
-  const version = String((await fromHost(() => client._client.get({ url: "/global/health" })))?.version ?? "")
+  const version = String((await fromHost(() => client._client.get({ url: "/global/health" })))?.data?.version ?? "")
   const hasRecall = /^\d/.test(version) && atLeast(version, FIRST_WITH_TOOLS)
   const link = connect({ host: "opencode", version, directory, recall: hasRecall }, (level, message, toast) => {
     const variant = level === "warn" ? "warning" : "info"
-    if (toast) quietly(() => client.tui.showToast({ body: { title: "jev-compaction", message, variant } }))
+    if (toast) quietly(() => client.tui.showToast({ body: { title: NAME, message, variant } }))
     // The host hides its own debug level by default, and the user has asked for these lines.
-    return client.app.log({ body: { service: "jev-compaction", level: level === "warn" ? level : "info", message } })
+    const body = { service: NAME, level: level === "warn" ? level : "info", message: `${NAME}: ${message}` }
+    return client.app.log({ body })
   })
   const summarising = new Set<string>()
   const done = new WeakMap<Json[], Json>()
@@ -293,7 +317,7 @@ async function server({ client, directory }: Json) {
     const { providerID, modelID } = messages.findLast(({ info }) => info.role === "user")?.info.model ?? {}
     const id = providerID ? `${providerID}/${modelID}` : ""
     if (models.has(id)) return models.get(id)
-    const providers = (await fromHost(() => client.config.providers()))?.providers
+    const providers = (await fromHost(() => client.config.providers()))?.data?.providers
     const { cost, limit, api } = providers?.find((each: Json) => each.id === providerID)?.models?.[modelID] ?? {}
     const dropsStaleThinking = atLeast(version, FIRST_TO_DROP_THINKING) && SDKS_THAT_DROP_THINKING.includes(api?.npm)
     const model = { id, apiID: api?.id, cost, limit, dropsStaleThinking }
@@ -301,7 +325,7 @@ async function server({ client, directory }: Json) {
     return model
   }
 
-  async function transform(messages: Json[]) {
+  async function transform(_: Json, { messages }: Json) {
     const session = messages.at(-1)?.info.sessionID
     if (!session || done.get(messages) === messages.at(-1)) return
     const occasion = summarising.delete(session) ? "summary" : "request"
@@ -311,33 +335,154 @@ async function server({ client, directory }: Json) {
   }
 
   async function recall({ query }: Json, { sessionID }: Json) {
-    const stored = (await fromHost(() => client.session.messages({ path: { id: sessionID } }), DEADLINE_MS)) ?? []
+    const stored = (await fromHost(() => client.session.messages({ path: { id: sessionID } }), DEADLINE_MS))?.data ?? []
     const { text, message, call } = await link.recall(sessionID, query, stored.map(slim))
     const attachments = stored[message] && callsOf(stored[message])[call].state.attachments
     return attachments?.length ? { output: text, attachments } : text
   }
 
-  let warned = false
   return {
-    "experimental.chat.messages.transform": async (_: Json, output: Json) => {
-      try {
-        await transform(output.messages)
-      } catch (error) {
-        if (!warned) link.log("warn", `The host's messages could not be pruned (${error}). Upgrade jev-compaction.`)
-        warned = true
-      }
-    },
+    "experimental.chat.messages.transform": guarded(link, transform),
     "experimental.session.compacting": async (input: Json) => void summarising.add(input?.sessionID),
     event: async ({ event }: Json) => {
       if (event?.type === "session.deleted") await quietly(() => link.forget(event.properties.info.id))
     },
     dispose: async () => link.close(),
     ...(hasRecall && {
+      config: async (config: Json) => allowRecall(config),
       tool: { [RECALL.name]: { description: RECALL.description, args: { query: RECALL.query }, execute: recall } },
     }),
   }
 }
 
+// ---- opencode 2.x
+
+const MOST_FACTS = 20_000
+const PACKAGES_THAT_DROP_THINKING = /\/(anthropic|amazon-bedrock|google-vertex\/messages)$/
+
+/** A message with the results of its calls, which the host sends as messages of their own. */
+type Step = { message: Json; results: Json[] }
+
+const isCall = (part: Json) => part.type === "tool-call" && !part.providerExecuted
+const isFile = (item: Json) => item.type === "file"
+const resultOf = ({ results }: Step, call: Json) => results.find(({ content }) => content[0].id === call.id)
+
+/** What the hook's payload lacks, from a message as the host stores it. */
+function factsOf({ type, time, model, tokens, content }: Json) {
+  const exits = content?.flatMap((part: Json) =>
+    part.state?.metadata?.exit ? [[part.id, part.state.metadata.exit]] : [],
+  )
+  return { type, time: { created: time?.created }, model, tokens, exits: new Map<string, number>(exits) }
+}
+
+/** The host's own notes are passed over: in mid-turn they would look like a new prompt. */
+function stepsOf(messages: Json[], facts: Map<string, Json>): Step[] {
+  const steps: Step[] = []
+  for (const message of messages) {
+    if (message.role === "tool") steps.at(-1)?.results.push(message)
+    else if (message.role !== "system" && facts.get(message.id)?.type !== "synthetic")
+      steps.push({ message, results: [] })
+  }
+  return steps
+}
+
+/** A step in the form that the host stores and exports, without the bytes of its files. */
+function slimStep(step: Step, { time, model, tokens, exits }: Json = {}) {
+  const content = step.message.content.map((part: Json) => {
+    const { type, text, name, input } = part
+    const native = isSigned(part.providerMetadata)
+    if (!isCall(part)) return { type, text, native }
+    const state = slimResult(resultOf(step, part)?.content[0].result)
+    return { type: "tool", name, native, state: { ...state, input, metadata: { exit: exits?.get(part.id) } } }
+  })
+  return { type: step.message.role, time, model, tokens, content }
+}
+
+function slimResult({ type, value }: Json = {}) {
+  const slimmed = (items: Json[] = []) => items.map(({ type, text }) => ({ type, text }))
+  if (!type) return { status: "running" }
+  if (type === "content") return { status: "completed", content: slimmed(value) }
+  if (value?.error) return { status: "error", error: { message: value.error.message }, content: slimmed(value.content) }
+  const text = typeof value === "string" ? value : JSON.stringify(value)
+  return { status: type === "error" ? type : "completed", content: [{ type: "text", text }] }
+}
+
+function applyStepEdits(messages: Json[], steps: Step[], edits: Edit[]) {
+  const gone = new Set<Json>()
+  for (const { action, message: at, call: place = 0, text } of edits) {
+    const { message, results } = steps[at]
+    const call = message.content.filter(isCall)[place]
+    const answer = call && resultOf(steps[at], call)
+    if (action === "drop_message") for (const each of [message, ...results]) gone.add(each)
+    else if (action === "remove") gone.add(call).add(answer)
+    else if (action === "drop_reasoning")
+      for (const each of message.content) each.type === "reasoning" && gone.add(each)
+    else if (typeof text === "string") {
+      const [part] = answer.content
+      part.result = { type: part.result.type === "error" ? "error" : "text", value: text }
+    }
+  }
+  if (!gone.size) return
+  for (const { message } of edits) leaveOut(steps[message].message.content, gone)
+  leaveOut(messages, gone)
+}
+
+async function setup(ctx: Json) {
+  // opencode 1.19 calls this too, with no sessions to hook.
+  if (!ctx.session?.hook || isOn("JEV_COMPACTION_DISABLED")) return
+  const hello = { host: "opencode2", version: ctx.app?.version, directory: ctx.location?.directory, recall: true }
+  const link = connect(hello, (_, text) => console.error(`${NAME}: ${text}`))
+  const facts = new Map<string, Json>()
+  const models = new Map<string, Json>()
+  const storedMessages = async (sessionID: string): Promise<Json[]> =>
+    (await fromHost(() => ctx.session.context({ sessionID }), DEADLINE_MS)) ?? []
+
+  /** Only these fields leave the shim: the host's record also holds the provider's key. */
+  async function modelOf({ providerID, id: name }: Json) {
+    const id = `${providerID}/${name}`
+    if (models.has(id)) return models.get(id)
+    const listed = (await fromHost(() => ctx.model.list()))?.data
+    const record = listed?.find((each: Json) => each.providerID === providerID && each.id === name) ?? {}
+    const dropsStaleThinking = PACKAGES_THAT_DROP_THINKING.test(record.package)
+    const model = { id, apiID: record.modelID, cost: record.cost?.[0], limit: record.limit, dropsStaleThinking }
+    if (listed) models.set(id, model)
+    return model
+  }
+
+  async function transform({ sessionID, model, messages }: Json, occasion: string) {
+    if (facts.size > MOST_FACTS) facts.clear()
+    for (const stored of await storedMessages(sessionID)) facts.set(stored.id, factsOf(stored))
+    const steps = stepsOf(messages, facts)
+    const slimmed = steps.map((step) => slimStep(step, facts.get(step.message.id)))
+    const { edits } = await link.prune(sessionID, slimmed, { occasion, model: await modelOf(model) })
+    applyStepEdits(messages, steps, edits)
+  }
+
+  async function recall({ query }: Json, { sessionID }: Json) {
+    const stored = (await storedMessages(sessionID)).filter(({ type }) => type === "assistant")
+    const { text, message, call } = await link.recall(sessionID, query, stored)
+    const calls = stored[message]?.content.filter((part: Json) => part.type === "tool" && !part.executed)
+    return { content: [{ type: "text", text }, ...(calls?.[call].state.content?.filter(isFile) ?? [])] }
+  }
+
+  const hook = guarded(link, transform)
+  await ctx.session.hook("context", (event: Json) => hook(event, "request"))
+  await ctx.session.hook("compaction", (event: Json) => hook(event, "summary"))
+  const { name, description, query } = RECALL
+  const input = { type: "object", properties: { query }, required: ["query"] }
+  await ctx.tool.transform((tools: Json) =>
+    tools.add({ name, description, input, options: { codemode: false }, execute: recall }),
+  )
+  // The user's own rules are added after this one, and the last match wins.
+  const allow = (agent: Json) => agent.permissions.push({ action: name, resource: "*", effect: "allow" })
+  await ctx.agent.transform((agents: Json) => agents.get("explore") && agents.update("explore", allow))
+  quietly(async () => {
+    for await (const { type, data } of ctx.event.subscribe({ types: ["session.deleted"] }))
+      if (type === "session.deleted") await link.forget(data.sessionID)
+  })
+  return link.close
+}
+
 // opencode 1.3 calls every export in name order, and stops at the default one: this name sorts first.
 export const JevCompaction = server
-export default { id: "jev-compaction", server, connect, RECALL }
+export default { id: NAME, server, setup, connect, isOn, RECALL }
