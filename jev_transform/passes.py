@@ -83,6 +83,9 @@ class Pass:
         made = {p.entry: cut for p in batch.proposals if (cut := self._cut(p))}
         if not made:
             raise LeftAlone(f"every candidate is kept ({len(self.candidates)} looked at)")
+        freed, tokens = sum(cut.freed for cut in made.values()), self.session.tokens
+        if self.request.occasion is Occasion.FULL and freed < tokens / 4:
+            raise LeftAlone(f"{freed:,} of {tokens:,} tokens can be cut, under a quarter: the host will summarise")
         first = min(entry.message for entry in made)
         return [*made.values(), *([] if self.eager else thinking.invalidated(self.session, self.request, first))]
 
