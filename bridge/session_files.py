@@ -37,7 +37,7 @@ def read_session(data: bytes, name: str) -> tuple[Host, Recording]:
                 return host, recording
     except RecursionError:
         raise InputError(f"{name} is nested too deeply.") from None
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise InputError(f"{name} has a message that we cannot read: {error}.") from None
     raise InputError(f"{name} is JSON, but not a session of opencode, Pi, Claude Code or DeepSeek Harness.")
 
