@@ -40,8 +40,9 @@ def _cold(history: History, request: Request, settings: Settings) -> str:
         return ""
     model, last = request.model, history.messages[history.last_reply]
     life = cache_life_s(model) if settings.cache_ttl_s is None else settings.cache_ttl_s
-    if last.time is not None and request.now - last.time > life * 1000:
-        return f"the cache expired after {(request.now - last.time) // 1000} s idle"
+    since = request.last_sent if last.time is None else last.time
+    if since is not None and request.now - since > life * 1000:
+        return f"the cache expired after {(request.now - since) // 1000} s idle"
     if last.model and model.id and last.model != model.id:
         return "the model changed"
     # Local servers keep a cache without reporting it, so only a priced model is believed.

@@ -38,6 +38,8 @@ class Abilities(Struct, frozen=True, kw_only=True):
 class Request(Struct, frozen=True, kw_only=True):
     now: int
     """Milliseconds, on the same clock as the messages' times."""
+    last_sent: int | None = None
+    """When the request before this one was made, for messages that carry no times."""
     model: Model = Model()
     occasion: Occasion = Occasion.REQUEST
     used: int | None = None
