@@ -1,14 +1,16 @@
 """Claude Code: the steps that its shim sends, and its JSONL transcripts. Both hold Anthropic's content blocks."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Hashable, Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from bridge.hosts import Host, Recording
+from bridge.hosts import Host, Recording, Setup
 from jev_transform.cuts import Edit
 from jev_transform.library.blocks import Block, as_blocks, changed_blocks
 from jev_transform.library.steps import Role, Row, Step, changed_parts, steps_in
@@ -27,6 +29,7 @@ KINDS = {
     **dict.fromkeys(["AskUserQuestion", "ExitPlanMode"], Kind.QUESTION),
     "Skill": Kind.SKILL,
 }
+PLUGIN_FILES = (".claude-plugin/plugin.json", "hooks/hooks.json", "hooks/register.ts", "hooks/steps.ts")
 NO_MODEL = "<synthetic>"
 """Named as the author of notices, such as an API error, that look like replies."""
 
@@ -60,14 +63,21 @@ class _Line(Struct, rename="camel"):
     is_compact_summary: bool = False
 
 
-_step_decoder = msgspec.json.Decoder(_Message)
+class _Step(_Message):
+    """A reply's results follow its own blocks."""
+
+    fixed: bool = False
+    """Its results come with something, such as an image, that neither a rebuilt row nor the archive could hold."""
+
+
+_step_decoder = msgspec.json.Decoder(_Step)
 
 
 def read_message(raw: Raw) -> Message:
-    """The shim puts a reply's results after its own blocks."""
-    message = _step_decoder.decode(raw)
-    steps = steps_in([_row(0, message)])
-    return steps[0].message(_kind_of) if steps else Message(role=message.role, opaque=True)
+    sent = _step_decoder.decode(raw)
+    steps = steps_in([_row(0, sent)])
+    message = steps[0].message(_kind_of) if steps else Message(role=sent.role)
+    return replace(message, calls=tuple(replace(call, carries_rules=sent.fixed) for call in message.calls))
 
 
 def read_model(raw: Raw) -> Model:
@@ -88,8 +98,8 @@ def read_recording(values: list[Any]) -> Recording | None:
     return Recording(messages, lambda edits: _rewritten(values, lines, steps[-1], edits))
 
 
-def _kind_of(tool: str) -> Kind:
-    return KINDS.get(tool, Kind.OTHER)
+def _kind_of(use: Block) -> Kind:
+    return KINDS.get(use.name, Kind.OTHER)
 
 
 def _row(number: int, message: _Message) -> Row:
@@ -101,21 +111,21 @@ def _is_message(value: object) -> bool:
 
 
 def _first_copies(lines: dict[int, _Line]) -> Iterator[tuple[int, _Line]]:
-    """The main conversation. What a compaction keeps is written again, with a new uuid if it was changed."""
-    seen: set[str] = set()
+    """The main conversation. The rows that a compaction keeps are written again, under new uuids."""
+    seen: set[Hashable] = set()
     for at, line in lines.items():
         if line.is_sidechain or line.message.model == NO_MODEL:
             continue
-        names = {line.uuid, *filter(None, map(_name_of, as_blocks(line.message.content)))}
+        names = [_name_of(block, line) for block in as_blocks(line.message.content)]
         if seen.isdisjoint(names):
             yield at, line
-        seen |= names
+        seen.update(names)
 
 
-def _name_of(block: Block) -> str | None:
-    """What every copy of a call or a result has in common."""
+def _name_of(block: Block, line: _Line) -> Hashable:
+    """What every copy of a block has in common."""
     own = block.id or block.tool_use_id
-    return f"{block.type} {own}" if own else None
+    return (block.type, own or (line.timestamp or line.uuid, line.message.id, block.text, block.signature))
 
 
 def _recorded(step: Step, lines: dict[int, _Line]) -> Message:
@@ -130,10 +140,7 @@ def _recorded(step: Step, lines: dict[int, _Line]) -> Message:
 
 def _rewritten(values: list[Any], lines: dict[int, _Line], steps: list[Step], edits: Sequence[Edit]) -> list[Any]:
     """Every copy of a block changes, since it is the last copy that a resumed session loads."""
-    changes = {
-        _name_of(part.block) or (lines[part.row].uuid, part.position): text
-        for part, text in changed_parts(steps, edits)
-    }
+    changes = {_name_of(part.block, lines[part.row]): text for part, text in changed_parts(steps, edits)}
     kept = []
     skipped: dict[str, str | None] = {}
     for at, value in enumerate(values):
@@ -141,7 +148,7 @@ def _rewritten(values: list[Any], lines: dict[int, _Line], steps: list[Step], ed
             value = {**value, "parentUuid": skipped[parent]}
         line = lines.get(at)
         if line and isinstance(line.message.content, list):
-            names = [_name_of(block) or (line.uuid, place) for place, block in enumerate(line.message.content)]
+            names = [_name_of(block, line) for block in line.message.content]
             own = {place: changes[name] for place, name in enumerate(names) if name in changes}
             content = changed_blocks(value["message"]["content"], own)
             if own and not content:
@@ -152,4 +159,17 @@ def _rewritten(values: list[Any], lines: dict[int, _Line], steps: list[Step], ed
     return kept
 
 
-HOST = Host(Abilities(stores_cuts=True, loses_originals=True), read_message, read_model, read_recording, None)
+def shim_files(project: Path | None) -> dict[Path, str]:
+    """Claude Code loads a plugin that it finds in a skills folder, so its settings need no change."""
+    config = project / ".claude" if project else Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    return {config / "skills" / "jev-compaction" / name: f"claude-code/{name}" for name in PLUGIN_FILES}
+
+
+HOST = Host(
+    # Taking a row out would take the reminders that follow it too.
+    Abilities(removes=False, stores_cuts=True, loses_originals=True),
+    read_message,
+    read_model,
+    read_recording,
+    Setup("claude", shim_files),
+)

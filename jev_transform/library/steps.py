@@ -13,7 +13,7 @@ from jev_transform.library.blocks import FILES, THINKING, Block, as_blocks
 from jev_transform.transcript import Call, Kind, Message, Status
 
 Role = Literal["user", "assistant"]
-KindOf = Callable[[str], Kind]
+KindOf = Callable[[Block], Kind]
 _UNDERSTOOD = ("text", "tool_use", *THINKING, *FILES)
 
 
@@ -111,12 +111,12 @@ def _call(exchange: Exchange, kind_of: KindOf) -> Call:
     use = exchange.use.block
     arguments = use.input if isinstance(use.input, dict) else {"input": use.input}
     if not exchange.result:
-        return make_call(use.name, kind_of(use.name), arguments, Status.RUNNING)
+        return make_call(use.name, kind_of(use), arguments, Status.RUNNING)
     result = exchange.result.block
     content = as_blocks(msgspec.convert(result.content, str | list[Block] | None))
     return make_call(
         use.name,
-        kind_of(use.name),
+        kind_of(use),
         arguments,
         Status.FAILED if result.is_error else Status.OK,
         "\n".join(block.text for block in content if block.type == "text"),

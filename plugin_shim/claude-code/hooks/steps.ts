@@ -1,0 +1,92 @@
+// jev-compaction for Claude Code: groups its rows, one a content block, into steps, and applies edits to them.
+
+// biome-ignore lint/suspicious/noExplicitAny: the host's types may not be copied here
+export type Json = any
+export type Edit = { action: string; message: number; call?: number; text?: string }
+/** A prompt, or a reply with the rows that hold its results. */
+export type Step = { rows: Json[]; answers: Json[] }
+
+const isThinking = (row: Json) => row.role === "assistant" && !row.text && !row.toolUses.length
+const usesOf = (step: Step): Json[] => step.rows.flatMap((row) => row.toolUses)
+const resultsOf = (step: Step): Json[] => step.answers.flatMap((row) => row.toolResults)
+
+export function stepsOf(rows: Json[]): Step[] {
+  const steps: Step[] = []
+  const owners = new Map<string, Step>()
+  for (const [at, row] of rows.entries()) {
+    if (row.toolResults?.length) {
+      owners.get(row.toolResults[0].tool_use_id)?.answers.push(row)
+      continue
+    }
+    if (row.role !== "assistant" || rows[at - 1]?.role !== "assistant") steps.push({ rows: [], answers: [] })
+    const step = steps.at(-1) as Step
+    step.rows.push(row)
+    for (const use of row.toolUses) owners.set(use.tool_use_id, step)
+  }
+  return steps
+}
+
+/** By call id, the text of each result in `request` whose message holds nothing but results in plain text. */
+export function plainResults(request: Json[]): Map<string, string> {
+  const texts = new Map<string, string>()
+  const partsOf = ({ content }: Json) => (Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }])
+  const isPlain = (block: Json) => block.type === "tool_result" && partsOf(block).every(({ type }) => type === "text")
+  for (const [at, message] of request.entries()) {
+    if (request[at + 1]?.role === "user" || !partsOf(message).every(isPlain)) continue
+    for (const block of message.content) {
+      const lines = partsOf(block).map(({ text }) => text)
+      texts.set(block.tool_use_id, lines.join("\n"))
+    }
+  }
+  return texts
+}
+
+/**
+ * What the host sends after this step's results: nested rules, hook output, a prompt typed in mid-turn. A rebuilt
+ * row loses that, and it shows only as the tail of a result in the request. Undefined: text cannot rebuild the step.
+ */
+function remindersOf(step: Step, sent: Map<string, string>): string | undefined {
+  const tails = resultsOf(step).map(({ tool_use_id, text }) => {
+    const [whole, own] = [sent.get(tool_use_id)?.trim(), text.trim()]
+    return whole?.startsWith(own) ? whole.slice(own.length).trim() : undefined
+  })
+  return tails.includes(undefined) ? undefined : tails.filter(Boolean).join("\n")
+}
+
+/** The step as the worker reads it. */
+export function itemOf(step: Step, sent: Map<string, string>) {
+  const own = step.rows.flatMap((row) => [
+    { type: isThinking(row) ? "thinking" : "text", text: row.text },
+    ...row.toolUses.map(useBlock),
+  ])
+  const results = resultsOf(step).map(({ tool_use_id, text, isError }) => {
+    return { type: "tool_result", tool_use_id, content: text, is_error: isError }
+  })
+  return { role: step.rows[0].role, content: [...own, ...results], fixed: remindersOf(step, sent) === undefined }
+}
+
+export const useBlock = ({ tool_use_id, tool, input }: Json) => ({
+  type: "tool_use",
+  id: tool_use_id,
+  name: tool,
+  input,
+})
+
+/** Rows that keep their handle stay whole. The results of a step with a cut become one new row. */
+export function edited(rows: Json[], steps: Step[], sent: Map<string, string>, edits: Edit[]): Json[] {
+  const changes = new Map<Json, Json[]>()
+  const texts = new Map<string, string>()
+  for (const { message, call = 0, text } of edits) {
+    const step = steps[message] as Step
+    if (text === undefined) for (const row of step.rows.filter(isThinking)) changes.set(row, [])
+    else texts.set(usesOf(step)[call].tool_use_id, text)
+  }
+  for (const step of steps.filter((each) => usesOf(each).some((use) => texts.has(use.tool_use_id)))) {
+    const toolResults = resultsOf(step).map(({ tool_use_id, text, isError }) => {
+      return { tool_use_id, text: texts.get(tool_use_id) ?? text, isError }
+    })
+    for (const row of step.answers) changes.set(row, [])
+    changes.set(step.answers.at(-1), [{ role: "user", text: remindersOf(step, sent), toolUses: [], toolResults }])
+  }
+  return rows.flatMap((row) => changes.get(row) ?? [row])
+}

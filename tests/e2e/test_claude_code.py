@@ -1,0 +1,347 @@
+import base64
+import json
+import re
+
+import pytest
+
+from bridge.session_files import read_session_file
+from tests.doubles.jev import JevDouble
+from tests.doubles.model import Say
+from tests.doubles.server import Response
+from tests.e2e.claude_code import PROGRAM, SUMMARY, ClaudeCode, Model, blocks_in
+from tests.paths import ROOT, WORKER
+
+RECALL = "mcp__jev-compaction__jev_recall"
+MARKER = re.compile(r'\[jev: this call ran; .* jev_recall "(\w+)" restores them\]')
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+@pytest.fixture
+def claude(scratch_home, tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    with Model() as model:
+        claude = ClaudeCode(scratch_home, project, model)
+        claude.env["JEV_PRESERVE_RECENT"] = "2"
+        yield claude
+
+
+def read(claude, name, lines=400):
+    path = claude.project / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(f"{name} line {number}: naïve 🙂 filler words\n" for number in range(lines)), "utf-8")
+    return "Read", {"file_path": str(path)}
+
+
+def bash(command):
+    return "Bash", {"command": command}
+
+
+def long_task(claude):
+    """Three large results that nothing uses, then a small one that is pinned."""
+    reads = [read(claude, f"{name}.log") for name in "abc"]
+    steps = [Say(f"Step {number}.", [call]) for number, call in enumerate(reads)]
+    return [*steps, Say("", [read(claude, "d.log", 3)]), Say("Done.")]
+
+
+def results_in(request):
+    """In the order of the calls."""
+    texts = {block["tool_use_id"]: block["content"] for block in blocks_in(request, "tool_result")}
+    contents = [texts[use["id"]] for use in blocks_in(request, "tool_use")]
+    return [each if isinstance(each, str) else "".join(block.get("text", "") for block in each) for each in contents]
+
+
+def recall_first_cut(request):
+    return Say("", [(RECALL, {"query": MARKER.search("\n".join(results_in(request)))[1]})])
+
+
+def is_pruned(request):
+    return any(map(MARKER.search, results_in(request))) and SUMMARY not in json.dumps(request)
+
+
+def is_summarised(request):
+    return SUMMARY in json.dumps(request) and not any(map(MARKER.search, results_in(request)))
+
+
+def status(claude):
+    return json.loads(claude.command(WORKER, "status", claude.session, "--json"))
+
+
+def notices(events):
+    return [event["text"] for event in events if event.get("subtype") == "ui_log"]
+
+
+def compact_after(claude, script):
+    """The last request before /compact, the first one after it, and what the user was told."""
+    claude.model.script = script
+    events = claude.run("Look around.", "/compact", "Go on.")
+    *_, before, after = claude.model.requests
+    return before, after, notices(events)
+
+
+def test_compact_cuts_old_results_and_leaves_all_else_verbatim(claude):
+    before, after, told = compact_after(claude, long_task(claude))
+
+    assert is_pruned(after)
+    assert not claude.model.asides
+    assert results_in(after)[-1] == results_in(before)[-1]
+    assert blocks_in(after, "tool_use") == blocks_in(before, "tool_use")
+    assert blocks_in(after, "text")[: len(blocks_in(before, "text"))] == blocks_in(before, "text")
+    assert len(status(claude)["cuts"]) == sum(bool(MARKER.search(text)) for text in results_in(after))
+    assert [text.split()[0] for text in told] == ["Freed"]
+
+
+def test_resumed_session_sends_the_same_cuts_and_recall_returns_the_original(claude):
+    before, after, _ = compact_after(claude, long_task(claude))
+    cut = next(at for at, text in enumerate(results_in(after)) if MARKER.search(text))
+
+    claude.model.script = [recall_first_cut]
+    claude.run("What did it say?")
+
+    *history, recalled = results_in(claude.model.requests[-1])
+    assert history == results_in(after)
+    assert recalled == results_in(before)[cut]
+
+
+def test_fork_recalls_by_words_what_its_parent_cut(claude):
+    compact_after(claude, long_task(claude))
+    claude.options.append("--fork-session")
+    claude.model.script = [Say("", [(RECALL, {"query": "217:"})])]
+
+    claude.run("Find it.")
+
+    assert ".log line 217: naïve 🙂" in results_in(claude.model.requests[-1])[-1]
+
+
+def test_automatic_compaction_prunes_in_mid_turn(claude):
+    claude.model.script = long_task(claude)
+    claude.model.script[-2].prompt_tokens = 990_000
+
+    claude.run("Look around.")
+
+    assert is_pruned(claude.model.requests[-1])
+    assert not claude.model.asides
+
+
+def test_request_refused_as_too_long_is_sent_again_pruned(claude):
+    error = {"type": "invalid_request_error", "message": "prompt is too long: 1000001 tokens > 1000000 maximum"}
+    claude.model.script = long_task(claude)
+    claude.model.script.insert(-1, lambda _: Response(400, {"type": "error", "error": error}))
+
+    claude.run("Look around.")
+
+    assert is_pruned(claude.model.requests[-1])
+
+
+def test_subagent_is_compacted_and_recalls_on_its_own(claude):
+    *steps, done = long_task(claude)
+    steps[-1].prompt_tokens = 990_000
+    task = {"description": "Look", "prompt": "Look around.", "run_in_background": False}
+    claude.model.script = [Say("", [("Agent", task)]), *steps, recall_first_cut, done]
+
+    claude.run("Delegate.")
+
+    *_, whole, pruned, recalled, _ = claude.model.requests
+    assert is_pruned(pruned)
+    assert results_in(recalled)[-1] in results_in(whole)
+
+
+def test_summary_runs_and_no_cut_is_claimed_when_under_a_quarter_can_be_freed(claude):
+    script = long_task(claude)
+    script[0].text = "A long explanation. " * 10_000
+
+    _, after, told = compact_after(claude, script)
+
+    assert is_summarised(after)
+    report = status(claude)
+    assert (report["cuts"], report["commits"], report["hidden"], told) == ([], 0, 0, [])
+    assert "under a quarter" in report["report"]
+
+
+def test_second_compact_summarises_once_nothing_is_left_to_cut(claude):
+    claude.env["JEV_MODE"] = "eager"
+    with JevDouble() as jev:
+        claude.env |= jev.env
+        claude.model.script = long_task(claude)
+        claude.run("Look around.", "/compact", "Go on.", "/compact", "And on.")
+
+    *_, once, twice = claude.model.requests
+    assert is_pruned(once)
+    assert is_summarised(twice)
+
+
+def test_compact_with_instructions_gets_the_summary_that_it_asks_for(claude):
+    claude.model.script = long_task(claude)
+
+    claude.run("Look around.", "/compact keep the file names", "Go on.")
+
+    assert is_summarised(claude.model.requests[-1])
+
+
+@pytest.mark.parametrize(
+    ("program", "problem"),
+    [(None, "ENOENT"), ("exit 3", "it exited"), ("echo no frame", "JSON"), ("exec sleep 600", "in time")],
+)
+def test_turns_and_the_summary_go_on_with_one_warning_when_the_worker_is_dead(claude, tmp_path, program, problem):
+    worker = tmp_path / "worker"
+    if program:
+        worker.write_text(f"#!/bin/sh\nread hello\n{program}\n")
+        worker.chmod(0o700)
+    claude.env["JEV_WORKER"] = str(worker)
+
+    _, after, told = compact_after(claude, long_task(claude))
+
+    assert is_summarised(after)
+    (warning,) = told
+    assert problem in warning
+    assert "JEV_WORKER" in warning
+
+
+def test_nothing_is_cut_when_the_originals_cannot_be_archived(claude):
+    (claude.home / ".local/state/jev-compaction/ledger.sqlite").mkdir(parents=True)
+    claude.env["XDG_STATE_HOME"] = str(claude.home / ".local/state")
+
+    _, after, told = compact_after(claude, long_task(claude))
+
+    assert is_summarised(after)
+    assert "ledger.sqlite cannot be used" in told[0]
+
+
+def test_disabled_plugin_starts_no_worker_and_offers_no_tool(claude):
+    claude.env["JEV_COMPACTION_DISABLED"] = "yes"
+
+    _, after, _ = compact_after(claude, long_task(claude))
+
+    assert is_summarised(after)
+    assert RECALL not in [tool["name"] for tool in after["tools"]]
+    assert not list(claude.home.rglob("activity.sqlite"))
+
+
+def test_slow_jev_is_waited_for_and_its_verdicts_stand(claude):
+    def score(question):
+        return (0.9, 0.9) if "b.log" in question else (0.1, 0.1)
+
+    with JevDouble(score, interfere=lambda _: jev.closing.wait(5) and None) as jev:
+        claude.env |= jev.env | {"JEV_MODE": "eager"}
+        before, after, _ = compact_after(claude, long_task(claude))
+
+    assert [text in results_in(before) for text in results_in(after)] == [False, True, False, True]
+
+
+def test_cut_keeps_nested_rules_a_parallel_result_and_images(claude):
+    big, small, beside_image = read(claude, "sub/a.log", 900), read(claude, "b.log", 2), read(claude, "c.log", 100)
+    (claude.project / "sub" / "CLAUDE.md").write_text("Indent with tabs.")
+    (claude.project / "dot.png").write_bytes(base64.b64decode(PIXEL))
+    image = "Read", {"file_path": str(claude.project / "dot.png")}
+    script = [Say("", [big, small]), Say("", [image, beside_image]), Say("", [read(claude, "d.log", 3)]), Say("Done.")]
+
+    before, after, _ = compact_after(claude, script)
+
+    assert MARKER.search(results_in(after)[0])
+    assert results_in(after)[1:] == results_in(before)[1:]
+    assert json.dumps(after).count("Indent with tabs.") == 1
+    assert json.dumps(after).count('"type": "image"') == 1
+
+
+@pytest.mark.parametrize(("model", "all_stay"), [("claude-opus-5-6", False), ("claude-opus-4-6", True)])
+def test_thinking_after_a_cut_is_left_out_only_for_models_that_bind_it(claude, model, all_stay):
+    claude.options += ["--model", model]
+    script = long_task(claude)
+    for number, say in enumerate(script):
+        say.thinking, say.signature = f"Thought {number}.", f"signature-{number}"
+
+    _, after, _ = compact_after(claude, script)
+
+    first_cut = next(at for at, text in enumerate(results_in(after)) if MARKER.search(text))
+    expected = [f"Thought {number}." for number in range(5 if all_stay else first_cut + 1)]
+    assert [block["thinking"] for block in blocks_in(after, "thinking")] == expected
+
+
+def test_history_larger_than_one_send_reaches_the_worker(claude):
+    script = long_task(claude)
+    script[0].text = "🙂" * 1_100_000
+    for say in script:
+        say.prompt_tokens = 1000
+    claude.env["JEV_PRESERVE_RECENT"] = "1000"
+
+    compact_after(claude, script)
+
+    assert status(claude)["tokens"] > 1_100_000
+
+
+def test_repetitive_output_is_shaped_on_arrival_and_recalled_in_full(claude):
+    output = "\n".join(f"test_{number} PASSED" for number in range(500))
+    claude.env["JEV_SHAPE"] = "1"
+    claude.model.script = [Say("", [bash("seq -f 'test_%g PASSED' 0 499")]), recall_first_cut, Say("Done.")]
+
+    claude.run("Run the tests.")
+    claude.run("Go on.")
+
+    shaped, recalled = results_in(claude.model.requests[-1])
+    assert results_in(claude.model.requests[1]) == [shaped]
+    assert len(shaped) < len(output) / 10
+    assert recalled == output
+
+
+def test_result_too_large_for_one_answer_is_recalled_in_pages(claude):
+    def recall(page):
+        return lambda request: Say("", [(RECALL, {"query": f"{MARKER.search(results_in(request)[0])[1]}:{page}"})])
+
+    script = [Say("", [read(claude, "a.log", 1700)]), Say("", [read(claude, "d.log", 3)]), Say("Done.")]
+    before, _, _ = compact_after(claude, script)
+    claude.model.script = [recall(1), recall(2)]
+
+    claude.run("What did it say?")
+
+    pages = [page.rpartition("\n[jev: page")[0] for page in results_in(claude.model.requests[-1])[2:]]
+    assert "".join(pages) == results_in(before)[0]
+
+
+def test_own_transcript_counts_each_call_once_after_a_cut_and_a_summary(claude):
+    claude.model.script = long_task(claude)
+    claude.run("Look around.", "/compact", "Go on.", "/compact in brief", "And on.")
+
+    first, second = read_session_file(claude.transcript)[1].stretches
+
+    assert [call.result for message in first for call in message.calls] == results_in(claude.model.requests[4])
+    said = [text for message in first + second for text in message.texts]
+    assert (said.count("Look around."), said.count("Step 1."), said.count("Done.")) == (1, 1, 1)
+    assert SUMMARY in second[0].texts[0]
+
+
+def test_copy_written_by_prune_can_be_resumed(claude, tmp_path):
+    claude.model.script = long_task(claude)
+    claude.run("Look around.")
+    with JevDouble() as jev:
+        claude.env |= jev.env | {"JEV_MODE": "eager", "JEV_COMPACTION_THRESHOLD": "0"}
+        claude.command(WORKER, "prune", claude.transcript, "--output", tmp_path / "pruned.jsonl")
+    (tmp_path / "pruned.jsonl").replace(claude.transcript)
+
+    claude.run("Go on.")
+
+    assert ["[jev: " in text for text in results_in(claude.model.requests[-1])] == [True, True, True, False]
+
+
+def test_installed_plugin_prunes_with_no_setting_and_uninstall_takes_it_away(claude):
+    claude.options = []
+    del claude.env["JEV_WORKER"], claude.env["JEV_PROVIDER"]
+    claude.command(WORKER, "install", "claude-code")
+
+    _, after, _ = compact_after(claude, long_task(claude))
+    claude.command(WORKER, "uninstall", "claude-code")
+
+    assert is_pruned(after)
+    assert not list((claude.home / ".claude" / "skills").iterdir())
+
+
+def test_plugin_installs_from_the_repository_and_finds_the_worker_on_path(claude):
+    claude.options = []
+    del claude.env["JEV_WORKER"]
+    claude.env["PATH"] += f":{WORKER.parent}"
+    (claude.project / "msgspec.py").write_text("raise SystemExit('the project was imported')")
+    claude.env["PYTHONPATH"] = str(claude.project)
+    claude.command(PROGRAM, "plugin", "install", "jev-compaction", "--marketplace", ROOT)
+
+    _, after, _ = compact_after(claude, long_task(claude))
+
+    assert is_pruned(after)
