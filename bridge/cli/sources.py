@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,8 @@ from bridge.session_files import LARGEST_FILE, read_session, read_session_file
 from jev_transform.errors import InputError
 
 OPENCODE_TIMEOUT_S = 120
+STANDALONE = "--standalone"
+"""Without it, opencode 2 would leave a background service running."""
 _SESSION_ID = re.compile(r"ses_\w+")
 
 
@@ -28,12 +31,13 @@ def add_last(parser: argparse.ArgumentParser | argparse._MutuallyExclusiveGroup)
 def load(source: str) -> tuple[Host, Recording]:
     if Path(source).exists() or not _SESSION_ID.fullmatch(source):
         return read_session_file(Path(source))
-    export = ["export"] if _is_first_generation() else ["session", "export"]
+    export = ["export"] if _is_first_generation() else ["session", "export", STANDALONE]
     return read_session(_opencode(*export, source), f"opencode's export of {source}")
 
 
 def last_session() -> str:
-    listing = _opencode("session", "list", "--format", "json", "--max-count", "1").strip()
+    options = [] if _is_first_generation() else [STANDALONE]
+    listing = _opencode("session", "list", "--format", "json", "--max-count", "1", *options).strip()
     try:
         sessions = msgspec.json.decode(listing or b"[]", type=list[_Listed])
     except msgspec.DecodeError as error:
@@ -43,6 +47,7 @@ def last_session() -> str:
     return sessions[0].id
 
 
+@cache
 def _is_first_generation() -> bool:
     return re.match(rb"\D*[01]\.", _opencode("--version")) is not None
 

@@ -13,7 +13,7 @@ from jev_transform.model import Model
 from jev_transform.request import Abilities
 from jev_transform.transcript import Message
 
-NAMES = ("opencode", "claude-code", "pi")
+NAMES = ("opencode", "opencode2", "claude-code", "pi", "dsh")
 
 
 class Recording(NamedTuple):

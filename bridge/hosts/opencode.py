@@ -1,7 +1,7 @@
 """opencode 1.x: the messages of its transform hook, which `opencode export` also writes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -102,7 +102,7 @@ class _Cost(Struct):
     cache: Cache = msgspec.field(default_factory=Cache)
 
 
-class _Limit(Struct):
+class Limit(Struct):
     context: float = 0
     input: float = 0
     output: float = 0
@@ -112,7 +112,7 @@ class _Model(Struct):
     id: str = ""
     api_id: str = msgspec.field(default="", name="apiID")
     cost: _Cost = msgspec.field(default_factory=_Cost)
-    limit: _Limit = msgspec.field(default_factory=_Limit)
+    limit: Limit = msgspec.field(default_factory=Limit)
     drops_stale_thinking: bool = msgspec.field(default=False, name="dropsStaleThinking")
 
 
@@ -124,18 +124,20 @@ def read_message(raw: Raw) -> Message:
     return _neutral(_message_decoder.decode(raw))
 
 
-def read_model(raw: Raw) -> Model:
-    model = _model_decoder.decode(raw) or _Model()
-    limit = model.limit
+def _summary_point(limit: Limit) -> float:
     output = min(limit.output or LARGEST_OUTPUT, LARGEST_OUTPUT)
-    usable = limit.input - min(output, LARGEST_RESERVE) if limit.input else limit.context - output
+    return limit.input - min(output, LARGEST_RESERVE) if limit.input else limit.context - output
+
+
+def read_model(raw: Raw, summary_point: Callable[[Limit], float] = _summary_point) -> Model:
+    model = _model_decoder.decode(raw) or _Model()
     return Model(
         id=model.id,
         api_id=model.api_id,
         input_price=model.cost.input,
         cache_read_price=model.cost.cache.read,
         cache_write_price=model.cost.cache.write,
-        context_limit=max(0, int(usable)),
+        context_limit=max(0, int(summary_point(model.limit))),
         drops_stale_thinking=model.drops_stale_thinking,
     )
 

@@ -1,0 +1,185 @@
+"""opencode 2.x: the messages that `opencode session export` writes. The shim sends its steps in the same form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from bridge.hosts import Host, Recording, opencode
+from jev_transform.calls import make_call
+from jev_transform.cuts import Action, Edit
+from jev_transform.model import Model
+from jev_transform.request import Abilities
+from jev_transform.transcript import Call, Kind, Message, Status
+
+STEPS = frozenset({"user", "assistant", "skill", "shell", "compaction"})
+"""The other types are the host's own notes, which the shim passes over too."""
+
+# The host's own figures for when it summarises.
+RESERVED_SHARE = 0.15
+LEAST_RESERVE = 16_000
+
+
+class _Item(Struct):
+    type: str
+    text: str = ""
+
+
+class _Error(Struct):
+    message: str = ""
+
+
+class _Metadata(Struct):
+    exit: Any = None
+
+
+class _State(Struct):
+    status: str
+    input: Any = None
+    content: list[_Item] = []
+    error: _Error | None = None
+    metadata: _Metadata | None = None
+
+
+class _Part(Struct):
+    type: str
+    text: str | None = None
+    name: str | None = None
+    state: _State | None = None
+    native: Any = None
+    """The provider's signature or item id."""
+    executed: bool = False
+    """The provider ran this tool itself, and wants its result back as it was."""
+
+
+class _File(Struct):
+    name: str = "file"
+
+
+class _Time(Struct):
+    created: float | None = None
+
+
+class _ModelName(Struct):
+    id: str
+    provider: str = msgspec.field(name="providerID")
+
+
+class _Message(Struct):
+    type: str
+    text: str = ""
+    summary: str = ""
+    files: list[_File] = []
+    content: list[_Part] = []
+    time: _Time = msgspec.field(default_factory=_Time)
+    model: _ModelName | None = None
+    tokens: opencode.Tokens | None = None
+
+
+_message_decoder = msgspec.json.Decoder(_Message)
+
+
+def read_message(raw: Raw) -> Message:
+    return _neutral(_message_decoder.decode(raw))
+
+
+def read_model(raw: Raw) -> Model:
+    return opencode.read_model(raw, _summary_point)
+
+
+def _summary_point(limit: opencode.Limit) -> float:
+    window = min(filter(None, [limit.input, limit.context]), default=0)
+    return window - max(int(window * RESERVED_SHARE), LEAST_RESERVE if window >= 2 * LEAST_RESERVE else 0)
+
+
+def read_recording(values: list[Any]) -> Recording | None:
+    match values:
+        case [{"info": dict(), "messages": [{"type": _}, *_] as saved} as export]:
+            saved = msgspec.convert(saved, list[dict[str, Any]])
+        case _:
+            return None
+    stretches: list[list[int]] = [[]]
+    for at, message in enumerate(saved):
+        if _is_step(message):
+            if message["type"] == "compaction" and stretches[-1]:
+                stretches.append([])
+            stretches[-1].append(at)
+
+    def rewrite(edits: Sequence[Edit]) -> list[Any]:
+        by_message: dict[int, list[Edit]] = {}
+        for edit in edits:
+            by_message.setdefault(stretches[-1][edit.message], []).append(edit)
+        edited = (_edited(each, by_message[at]) if at in by_message else each for at, each in enumerate(saved))
+        return [{**export, "messages": list(filter(None, edited))}]
+
+    return Recording([[_neutral(msgspec.convert(saved[at], _Message)) for at in each] for each in stretches], rewrite)
+
+
+def _is_step(message: dict[str, Any]) -> bool:
+    kind = str(message.get("type"))
+    return kind in STEPS and (kind != "compaction" or message.get("status") == "completed")
+
+
+def _neutral(message: _Message) -> Message:
+    parts, is_reply = message.content, message.type == "assistant"
+    time = None if message.time.created is None else int(message.time.created)
+    calls = tuple(_call(p.name or "", p.state, time) for p in parts if p.type == "tool" and p.state and not p.executed)
+    texts = [part.text for part in parts if part.type == "text"]
+    reasoning = tuple(part.text or "" for part in parts if part.type == "reasoning")
+    return Message(
+        role="assistant" if is_reply else "user",
+        texts=tuple(filter(None, [message.text, message.summary, *texts])),
+        reasoning=reasoning,
+        files=tuple([file.name for file in message.files] + ["file" for part in parts if part.type == "media"]),
+        calls=calls,
+        signed=any(part.native for part in parts),
+        opaque=len(parts) > len(calls) + len(texts) + len(reasoning),
+        time=time,
+        model=f"{message.model.provider}/{message.model.id}" if is_reply and message.model else "",
+        usage=message.tokens.usage() if is_reply and message.tokens else None,
+    )
+
+
+def _call(tool: str, state: _State, time: int | None) -> Call:
+    if state.status == "completed":
+        status = Status.FAILED if state.metadata and state.metadata.exit else Status.OK
+    else:
+        status = Status.FAILED if state.status == "error" else Status.RUNNING
+    texts = [item.text for item in state.content if item.type == "text"]
+    return make_call(
+        tool,
+        opencode.KINDS.get(tool, Kind.OTHER),
+        state.input if isinstance(state.input, dict) else {"input": state.input},
+        status,
+        "\n".join([state.error.message, *texts] if state.error else texts),
+        attachments=len(state.content) - len(texts),
+        time=time,
+    )
+
+
+def _edited(message: dict[str, Any], edits: Sequence[Edit]) -> dict[str, Any] | None:
+    actions = {edit.action for edit in edits}
+    if Action.DROP_MESSAGE in actions:
+        return None
+    by_call = {edit.call: edit for edit in edits}
+    parts, number = [], -1
+    for part in message["content"]:
+        is_call = part["type"] == "tool" and not part.get("executed")
+        number += is_call
+        edit = by_call.get(number) if is_call else None
+        if edit and edit.text is not None:
+            parts.append({**part, "state": _with_result(part["state"], edit.text)})
+        elif not edit and not (Action.DROP_REASONING in actions and part["type"] == "reasoning"):
+            parts.append(part)
+    return {**message, "content": parts}
+
+
+def _with_result(state: dict[str, Any], text: str) -> dict[str, Any]:
+    if not state.get("error"):
+        return {**state, "content": [{"type": "text", "text": text}]}
+    rest = {name: value for name, value in state.items() if name != "content"}
+    return {**rest, "error": {**state["error"], "message": text}}
+
+
+HOST = Host(Abilities(), read_message, read_model, read_recording, setup=None)
