@@ -107,9 +107,9 @@ async function ask($: Json, ...frames: Json[]): Promise<Json> {
     const env = { PYTHONPATH: "", PYTHONHOME: "", PYTHONSAFEPATH: "1" }
     const { token } = await $.process.open({ argv: [await workerPath($), "worker"], env })
     return await exchange($, token, [hello, ...frames])
-  } catch (error: Json) {
+  } catch (error) {
     const fix = "Install jev-compaction or set JEV_WORKER to its path; `jev-compaction doctor` checks it."
-    log($, "warn", `The worker failed (${error.message}), so Claude Code summarises as usual. ${fix}`)
+    log($, "warn", `The worker failed (${(error as Error).message}), so Claude Code summarises as usual. ${fix}`)
   }
 }
 
