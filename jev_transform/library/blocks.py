@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 THINKING = ("thinking", "redacted_thinking")
-FILES = ("image", "document")
+FILES = ("image", "document", "image_url", "input_audio", "file")
 
 Changes = Mapping[int, str | None]
 """By a block's position in its message: the text that stands in for a result, or None to leave the block out."""
@@ -24,6 +25,13 @@ class Block(Struct):
     content: Any = None
     """A string or more blocks in a `tool_result`; the provider's own tools put anything here."""
     is_error: bool | None = None
+
+    def result_blocks(self) -> Sequence["Block"]:
+        """Raises `msgspec.ValidationError` for a result whose content is not text or blocks."""
+        return as_blocks(msgspec.convert(self.content, _Content)) if self.type == "tool_result" else ()
+
+
+_Content = str | list[Block] | None
 
 
 def as_blocks(content: str | Sequence[Block] | None) -> Sequence[Block]:

@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from jev_transform.calls import make_call
 from jev_transform.cuts import Action, Edit
-from jev_transform.library.blocks import FILES, THINKING, Block, as_blocks
-from jev_transform.transcript import Call, Kind, Message, Status
+from jev_transform.library.blocks import FILES, THINKING, Block
+from jev_transform.transcript import Call, Kind, Message, Status, well_formed
 
 Role = Literal["user", "assistant"]
 KindOf = Callable[[Block], Kind]
@@ -109,13 +107,14 @@ def changes_by_row(steps: Sequence[Step], edits: Iterable[Edit]) -> dict[int, di
 
 def _call(exchange: Exchange, kind_of: KindOf) -> Call:
     use = exchange.use.block
+    tool = well_formed(use.name)
     arguments = use.input if isinstance(use.input, dict) else {"input": use.input}
     if not exchange.result:
-        return make_call(use.name, kind_of(use), arguments, Status.RUNNING)
+        return make_call(tool, kind_of(use), arguments, Status.RUNNING)
     result = exchange.result.block
-    content = as_blocks(msgspec.convert(result.content, str | list[Block] | None))
+    content = result.result_blocks()
     return make_call(
-        use.name,
+        tool,
         kind_of(use),
         arguments,
         Status.FAILED if result.is_error else Status.OK,

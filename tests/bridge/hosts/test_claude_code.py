@@ -16,6 +16,7 @@ from jev_transform.request import Occasion, Request
 from jev_transform.session import Session
 from jev_transform.settings import Settings
 from jev_transform.transcript import Kind, Status, Usage, message_tokens
+from tests.damage import damaged
 from tests.paths import CORPUS, needs_corpus
 
 USAGE = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300, "output_tokens": 4}
@@ -104,15 +105,6 @@ def test_rewrite_links_the_rows_around_those_that_it_leaves_out():
 @pytest.mark.parametrize("values", [[], [None], [[]], [{"type": "message", "id": "1"}], [{"type": "user"}]])
 def test_foreign_file_is_not_claimed(values):
     assert read_recording(values) is None
-
-
-def damaged(value, damage):
-    """Every copy of `value` with one thing inside it replaced."""
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        for inner in [damage, *damaged(value[key], damage)]:
-            copy = value.copy()
-            copy[key] = inner
-            yield copy
 
 
 @pytest.mark.parametrize("damage", [None, True, -1, 1e999, "", "\ud800", "user", [], [[]], [{}], {}], ids=ascii)

@@ -1,0 +1,26 @@
+"""A program's own settings, laid over those of the environment and the settings file."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from jev_transform.environment import load_settings
+from jev_transform.errors import SettingsError
+from jev_transform.log import Log
+from jev_transform.settings import KEY_VARIABLES, VARIABLES, Settings, parse_settings
+
+Overrides = Mapping[str, str | int | float | bool]
+
+
+def settings_with(overrides: Overrides, log: Log) -> Settings:
+    """A mistake in the environment is a warning, as everywhere. One in the program is an error."""
+    if unknown := [name for name in overrides if name not in VARIABLES and name not in KEY_VARIABLES]:
+        raise SettingsError(f"There is no setting {unknown[0]}. Settings are named as in the environment: JEV_MODE.")
+    own, mistakes = parse_settings({name: str(value) for name, value in overrides.items()})
+    if mistakes:
+        raise SettingsError(f"{mistakes[0].partition('; using')[0]}.")
+    settings, complaints = load_settings()
+    for complaint in complaints:
+        log("warn", complaint)
+    fields = {field: getattr(own, field) for name, field in VARIABLES.items() if name in overrides}
+    return replace(settings, **fields, keys={**settings.keys, **own.keys})
