@@ -3,13 +3,15 @@
 A step is a list: one message, then the results of its calls.
 """
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
-from bridge.hosts import Host, Recording
+from bridge.hosts import Host, Recording, Setup
 from bridge.hosts.pairing import results_for
 from jev_transform.calls import make_call
 from jev_transform.cuts import Action, Edit
@@ -80,6 +82,7 @@ class _Entry(Struct, rename="camel"):
     id: str | None = None
     parent_id: str | None = None
     target_id: str | None = None
+    """Declared so that `_rewritten` can rely on its type."""
     message: _Message | None = None
     summary: str = ""
     content: Any = None
@@ -241,4 +244,11 @@ def _with_content(entry: dict[str, Any], content: list[Any] | None) -> dict[str,
     return {**entry, "message": {**entry["message"], "content": content}}
 
 
-HOST = Host(Abilities(stores_cuts=True), read_message, read_model, read_recording, None)
+def shim_files(project: Path | None) -> dict[Path, str]:
+    own = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
+    folder = (project / ".pi" if project else own) / "extensions" / "jev-compaction"
+    files = {folder / source: source for source in ("jev-compaction.ts", "pi/index.ts", "pi/steps.ts")}
+    return {folder / "package.json": "pi/manifest.json", **files}
+
+
+HOST = Host(Abilities(stores_cuts=True), read_message, read_model, read_recording, Setup("pi", shim_files))
