@@ -1,0 +1,13 @@
+"""What `doctor` looks at. A check never shows a key, and gives each fault its fix."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Finding(Struct, frozen=True):
+    status: Literal["ok", "note", "problem"]
+    """Only a problem makes `doctor` fail."""
+    subject: str
+    text: str
+    fix: str = ""

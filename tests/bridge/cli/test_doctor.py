@@ -1,0 +1,216 @@
+import json
+import os
+import sys
+
+import pytest
+
+from bridge.activity import Activity
+from bridge.cli.parser import dispatch
+from jev_transform.environment import settings_path, state_folder
+from jev_transform.ledger import ledger_path
+from jev_transform.model import Model
+from jev_transform.request import Outcome
+from jev_transform.settings import VARIABLES
+from tests.doubles.jev import KEY, JevDouble
+from tests.doubles.server import Response
+from tests.paths import SHIM, WORKER
+
+
+@pytest.fixture(autouse=True)
+def shim(scratch_home, tmp_path, monkeypatch):
+    """A sound installation, on a PATH that has no host and no worker."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    for name in ("CLAUDE_CONFIG_DIR", "PI_CODING_AGENT_DIR", "DSH_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    assert dispatch(["install"]) == 0
+    return scratch_home / ".config" / "opencode" / "plugins" / SHIM.name
+
+
+@pytest.fixture
+def doctor(capsys, monkeypatch):
+    """Runs it with these variables, and gives each status's findings as `subject: text fix`."""
+
+    def run(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+        capsys.readouterr()
+        status = dispatch(["doctor", "--json"])
+        report, found = json.loads(capsys.readouterr().out), {"ok": [], "note": [], "problem": []}
+        for each in report["findings"]:
+            found[each["status"]].append(f"{each['subject']}: {each['text']} {each['fix']}".strip())
+        assert status == bool(found["problem"]) == (not report["ok"])
+        return found
+
+    return run
+
+
+def has(lines, *words):
+    return any(all(word in line for word in words) for line in lines)
+
+
+def note_request(model):
+    Activity().note_request("session", "opencode", model, Outcome(edits=[], report="", tokens=1, hidden=0))
+
+
+def test_a_fresh_installation_has_no_problem_and_trying_its_worker_is_not_taken_for_a_host(doctor):
+    doctor()
+    found = doctor()
+    assert found["problem"] == []
+    assert has(found["ok"], "worker", str(WORKER))
+    assert has(found["ok"], "judge: local")
+    assert has(found["note"], "no host has loaded the shim yet")
+
+
+def test_no_shim_is_named_with_its_fix(doctor, shim):
+    shim.unlink()
+    [problem] = doctor()["problem"]
+    assert has([problem], "no shim", "jev-compaction install")
+
+
+def test_a_stale_shim_is_named_and_its_fix_works(doctor, shim):
+    shim.write_text(shim.read_text().replace("PROTOCOL = ", "PROTOCOL = -"))
+    [problem] = doctor()["problem"]
+    assert has([problem], "stale", str(shim), "`jev-compaction install opencode`")
+    dispatch(["install", "opencode"])
+    assert doctor()["problem"] == []
+
+
+def test_someone_elses_file_in_the_shims_place_is_named(doctor, shim):
+    shim.write_text("export default {}")
+    assert has(doctor()["problem"], "is not ours", "Move it")
+
+
+def test_a_second_copy_in_the_project_is_noted(doctor):
+    dispatch(["install", "--project"])
+    assert has(doctor()["note"], "both", "uninstall opencode --project")
+
+
+def test_a_plain_copy_has_no_worker_until_one_is_on_path(doctor, shim):
+    shim.write_bytes(SHIM.read_bytes())
+    [problem] = doctor()["problem"]
+    assert has([problem], "no worker", "jev-compaction install")
+    assert doctor(PATH=WORKER.parent)["problem"] == []
+
+
+@pytest.mark.parametrize(("worker", "cause"), [("missing", "cannot be started"), (sys.executable, "does not answer")])
+def test_a_jev_worker_that_is_no_worker_is_named_with_the_right_path(doctor, worker, cause):
+    [problem] = doctor(JEV_WORKER=worker)["problem"]
+    assert has([problem], cause, "Unset JEV_WORKER", str(WORKER))
+
+
+def test_a_host_on_path_without_a_shim_is_only_noted(doctor, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "pi").symlink_to(sys.executable)
+    found = doctor()
+    assert has(found["ok"], "pi: version Python 3")
+    assert has(found["note"], "`jev-compaction install pi`")
+    assert found["problem"] == []
+
+
+def test_no_key_and_no_provider_gives_both_ways_forward(doctor):
+    settings_path().unlink()
+    [problem] = doctor()["problem"]
+    assert has([problem], "No judge", "TYPESAFE_API_KEY", "JEV_PROVIDER=local")
+
+
+def test_a_provider_without_its_key_names_the_variable(doctor):
+    [problem] = doctor(JEV_PROVIDER="openrouter")["problem"]
+    assert has([problem], "has no key", "OPENROUTER_API_KEY")
+
+
+def test_a_hosted_judge_gets_one_small_request(doctor):
+    with JevDouble() as jev:
+        found = doctor(**jev.env)
+    [received] = jev.received
+    assert len(json.dumps(received.body)) < 1000
+    assert has(found["ok"], "judge: custom answers", jev.url)
+
+
+def test_a_rejected_key_names_its_variable(doctor):
+    with JevDouble() as jev:
+        [problem] = doctor(**jev.env | {"JEV_API_KEY": "another-made-up-key"})["problem"]
+    assert has([problem], "rejected the key", "Check JEV_API_KEY")
+
+
+def test_a_server_that_gives_no_scores_is_a_problem(doctor):
+    with JevDouble(interfere=lambda received: Response(200, {"answers": {}})) as jev:
+        assert has(doctor(**jev.env)["problem"], "did not answer the questions")
+
+
+def test_a_refused_url_says_what_is_allowed_and_is_not_contacted_or_shown_with_its_password(doctor):
+    with JevDouble() as jev:
+        found = doctor(**jev.env | {"JEV_BASE_URL": jev.url.replace("//", "//me:hunter2@")})
+    assert has(found["problem"], "JEV_BASE_URL is refused", "https, or http on loopback")
+    assert jev.received == []
+    assert "hunter2" not in json.dumps(found)
+
+
+def test_a_misspelt_value_says_what_is_accepted_and_where_it_was_set(doctor):
+    settings_path().write_text("JEV_MODE=carefull\n")
+    found = doctor(JEV_PROVIDER="locl")["problem"]
+    assert has(found, "JEV_MODE accepts careful, room or eager", "in the settings file")
+    assert has(found, "JEV_PROVIDER accepts auto, local")
+
+
+def test_names_that_have_no_effect_are_noted(doctor):
+    settings_path().write_text("JEV_WORKER=elsewhere\n")
+    found = doctor(JEV_PRESERVE_RECNT="2")["note"]
+    assert has(found, "JEV_PRESERVE_RECNT", "Did you mean JEV_PRESERVE_RECENT?")
+    assert has(found, "JEV_WORKER: is ignored in the settings file")
+
+
+def test_a_settings_file_in_utf16_is_named(doctor):
+    settings_path().write_text("JEV_PROVIDER=local\n", encoding="utf-16")
+    assert has(doctor()["problem"], "settings file", "Save it as UTF-8")
+
+
+def test_every_setting_is_shown_with_its_source_and_no_key_ever_is(doctor, capsys):
+    settings_path().write_text(f"JEV_PROVIDER=local\nJEV_MODE=room\nJEV_SHAPE=yes\nJEV_API_KEY={KEY}\n")
+    found = doctor(JEV_MODE="eager")["ok"]
+    assert {line.partition(":")[0] for line in found} >= set(VARIABLES)
+    assert set(found) >= {
+        "JEV_MODE: eager (environment)",
+        "JEV_SHAPE: 1 (settings file)",
+        "JEV_PRESERVE_RECENT: 6 (default)",
+        "JEV_API_KEY: set, not shown (settings file)",
+    }
+    dispatch(["doctor"])
+    assert KEY not in capsys.readouterr().out + os.linesep.join(found)
+
+
+def test_a_host_that_loads_the_shim_but_stops_calling_it_is_noticed(doctor):
+    Activity().note_host("opencode", "1.19.5")
+    assert has(doctor()["note"], "opencode hook: has never fired")
+    note_request(Model())
+    assert has(doctor()["ok"], "opencode hook: last fired")
+    Activity().note_host("opencode", "1.20.0")
+    assert has(doctor()["note"], "not since version 1.20.0 loaded", "upgrade jev-compaction")
+
+
+def test_a_model_with_no_known_limit_is_noted_until_one_is_set(doctor):
+    note_request(Model(id="ollama/coder"))
+    assert has(doctor()["note"], "ollama/coder has no known context limit", "JEV_CONTEXT_LIMIT")
+    assert not has(doctor(JEV_CONTEXT_LIMIT=64_000)["note"], "context limit")
+
+
+def test_being_switched_off_is_noted(doctor):
+    dispatch(["off"])
+    found = doctor(JEV_COMPACTION_DISABLED="1")["note"]
+    assert has(found, "`jev-compaction on`")
+    assert has(found, "Unset JEV_COMPACTION_DISABLED")
+
+
+def test_a_damaged_ledger_is_named(doctor):
+    state_folder().mkdir(parents=True)
+    ledger_path().write_text("This is not a database, whatever its name says.")
+    assert has(doctor()["problem"], str(ledger_path()), "move it away")
+
+
+def test_the_plain_report_puts_the_fix_under_its_problem(shim, capsys):
+    shim.unlink()
+    assert dispatch(["doctor"]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    [at] = [at for at, line in enumerate(lines) if line.startswith("problem")]
+    assert lines[at + 1].strip().startswith("Fix: Run `jev-compaction install")
+    assert lines[-1] == "1 problem(s) found."

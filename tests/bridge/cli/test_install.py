@@ -1,0 +1,119 @@
+import json
+import stat
+
+import pytest
+
+from bridge.cli.parser import dispatch
+from bridge.hosts import setups
+from bridge.installing import state_of
+from jev_transform.environment import file_values, settings_path
+from tests.paths import SHIM, WORKER
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    for name in ("CLAUDE_CONFIG_DIR", "PI_CODING_AGENT_DIR", "DSH_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def shim(scratch_home):
+    path = scratch_home / ".config" / "opencode" / "plugins" / SHIM.name
+    path.parent.mkdir(parents=True)
+    return path
+
+
+def write_settings(data):
+    settings_path().parent.mkdir(parents=True)
+    settings_path().write_bytes(data)
+
+
+def test_the_installed_shim_differs_from_ours_only_by_the_workers_absolute_path(shim):
+    assert dispatch(["install"]) == 0
+    line = f"INSTALLED_WORKER = {json.dumps(str(WORKER))}"
+    assert line in shim.read_text()
+    assert shim.read_text().replace(line, 'INSTALLED_WORKER = ""') == SHIM.read_text()
+    assert list(shim.parent.iterdir()) == [shim]
+
+
+def test_install_records_auto_privately_and_says_what_a_key_would_send(capsys):
+    dispatch(["install"])
+    assert settings_path().read_text() == "JEV_PROVIDER=auto\n"
+    assert stat.S_IMODE(settings_path().stat().st_mode) == 0o600
+    said = capsys.readouterr().out
+    assert "nothing leaves this machine" in said
+    assert "Tool results are never sent" in said
+
+
+def test_with_a_key_install_names_the_url_and_not_the_key(capsys, monkeypatch):
+    monkeypatch.setenv("TYPESAFE_API_KEY", "made-up-key")
+    dispatch(["install"])
+    said = capsys.readouterr().out
+    assert "Sent to https://api.typesafe.ai" in said
+    assert "made-up-key" not in said + settings_path().read_text()
+
+
+@pytest.mark.parametrize("saved", [b"JEV_MODE=room", b"\xef\xbb\xbfJEV_MODE=room\r\n", b"export JEV_MODE='room'\n"])
+def test_the_users_other_settings_survive(saved):
+    write_settings(saved)
+    dispatch(["install"])
+    assert file_values() == ({"JEV_MODE": "room", "JEV_PROVIDER": "auto"}, [])
+
+
+@pytest.mark.parametrize("saved", [b"JEV_PROVIDER=local\n", "JEV_MODE=room\n".encode("utf-16")])
+def test_a_chosen_provider_or_an_unreadable_file_is_left_as_it_is(saved):
+    write_settings(saved)
+    assert dispatch(["install"]) == 0
+    assert settings_path().read_bytes() == saved
+
+
+def test_a_file_that_is_not_ours_is_neither_overwritten_nor_removed(shim, capsys):
+    shim.write_text("export const Mine = async () => ({})")
+    assert dispatch(["install"]) == 1
+    assert "is not ours" in capsys.readouterr().err
+    assert dispatch(["uninstall"]) == 0
+    assert shim.read_text() == "export const Mine = async () => ({})"
+
+
+def test_a_link_to_a_checkout_is_replaced_and_not_written_through(shim, tmp_path):
+    checkout = tmp_path / SHIM.name
+    checkout.write_bytes(SHIM.read_bytes())
+    shim.symlink_to(checkout)
+    dispatch(["install"])
+    assert not shim.is_symlink()
+    assert checkout.read_bytes() == SHIM.read_bytes()
+
+
+def test_a_plain_copy_with_windows_line_ends_counts_as_current(shim):
+    shim.write_bytes(SHIM.read_bytes().replace(b"\n", b"\r\n"))
+    assert state_of(setups()["opencode"], None) == "current"
+
+
+def test_xdg_config_home_is_followed(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "elsewhere"))
+    dispatch(["install"])
+    assert (tmp_path / "elsewhere" / "opencode" / "plugins" / SHIM.name).exists()
+
+
+def test_the_projects_copy_and_the_users_come_and_go_apart(shim, project):
+    local = project / ".opencode" / "plugins" / SHIM.name
+    dispatch(["install", "--project"])
+    assert (local.exists(), shim.exists()) == (True, False)
+    dispatch(["install"])
+    dispatch(["uninstall", "--project"])
+    assert (local.exists(), shim.exists()) == (False, True)
+
+
+def test_uninstall_takes_every_hosts_shim_and_leaves_the_settings(capsys):
+    for name in setups():
+        assert dispatch(["install", name]) == 0
+    assert {state_of(setup, None) for setup in setups().values()} == {"current"}
+    dispatch(["uninstall"])
+    assert {state_of(setup, None) for setup in setups().values()} == {"missing"}
+    assert settings_path().exists()
+    capsys.readouterr()
+    assert dispatch(["uninstall"]) == 0
+    assert "No shim" in capsys.readouterr().out
