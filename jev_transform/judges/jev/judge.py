@@ -116,13 +116,17 @@ class _Asking:
 
     async def _recover(self, error: JudgeError, batch: Batch, budget: Budget, detail: Detail, splits: int) -> None:
         with suppress(DoesNotFit):
-            if isinstance(error, TooLarge) and splits:
+            if isinstance(error, TooLarge) and splits and _can_shrink(batch):
                 return await self.about(batch.candidates, _smaller(budget, batch), detail, splits - 1)
             if isinstance(error, Firewalled) and detail is not Detail.NAMES:
                 return await self.about(batch.candidates, budget, Detail.NAMES, splits)
         if isinstance(error, KeyRejected | OutOfCredit):
             self._judge.pause(math.inf if isinstance(error, KeyRejected) else BILLING_PAUSE_S)
         return self.errors.append(error)
+
+
+def _can_shrink(batch: Batch) -> bool:
+    return len(batch.candidates) > 1 or jev_tokens(batch.state) > SMALL_STATE_TOKENS
 
 
 def _smaller(budget: Budget, refused: Batch) -> Budget:

@@ -7,7 +7,7 @@ import re
 
 MASK = "[masked]"
 
-_VALUE = r"""(?:"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s"'&,;]++)"""
+_VALUE = r"""(?:"[^"\n]++"?|'[^'\n]++'?|[^\s"'&,;]++)"""
 _SENSITIVE = r"(?:key|token|secret|passw(?:or)?d|passphrase|pwd|pass|credentials?|auth|signature|sig|cookie)"
 
 # Each pattern's first group is the part to keep.
@@ -17,7 +17,7 @@ _PATTERNS = [
         r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----).*?(?:-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)",
         r"(?i)((?:authorization|cookie)[\"']?\s{0,3}[:=]\s{0,3}[\"']?)[^\n\"']++",
         r"(?i)(\b(?:bearer|basic)\s{1,3})[\w.~+/=-]{8,}+",
-        r"(://)[^\s/@]{1,300}+(?=@)",
+        r"(://)[^\s/]{1,300}(?=@)",
         rf"(?i)({_SENSITIVE}(?:[_-]?id)?\\?[\"']?\s{{0,3}}[:=]\s{{0,3}}\\?){_VALUE}",
         rf"(?i)((?<![\w-])--?[\w-]{{0,30}}{_SENSITIVE}\s{{1,3}}){_VALUE}",
         rf"(?i)(\b(?:password|passphrase|secret|token|api key) is:? ){_VALUE}",

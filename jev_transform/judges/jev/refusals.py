@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
+from email.utils import parsedate_to_datetime
 
 import msgspec
 
@@ -55,7 +55,7 @@ def refusal(status: int, headers: Mapping[str, str], body: bytes, endpoint: Endp
     if 300 <= status < 400:
         return JudgeError(f"{name} answered with a redirect ({status}), which is never followed. Check JEV_BASE_URL.")
     why = masked(_reason(value)[:1000], (endpoint.key,) if endpoint.key else ())[:200] if status == 400 else ""
-    return JudgeError(f"{name} refused the request ({status}){': ' if why else ''}{' '.join(why.split())}.")
+    return JudgeError(f"{name} refused the request ({status}){': ' if why else ''}{' '.join(why.split()).rstrip('.')}.")
 
 
 def _json(body: bytes) -> object:
@@ -80,5 +80,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     for header, unit in (("retry-after-ms", 1000), ("retry-after", 1)):
         if re.fullmatch(r"\d{1,12}(\.\d{1,9})?", value := headers.get(header, "")):
             return float(value) / unit
-    date = parsedate_tz(headers.get("retry-after", ""))
-    return max(0, mktime_tz(date) - time.time()) if date and date[0] <= 9999 else None
+    try:
+        return max(0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None

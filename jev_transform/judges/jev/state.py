@@ -4,6 +4,7 @@ import math
 import string
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from functools import cached_property
 from itertools import accumulate
 
 from jev_transform.judges.jev.masking import masked
@@ -13,8 +14,8 @@ GOAL_PROMPTS = 3
 INPUT_CHARS = 200
 NEWEST_MESSAGES = 6
 NEIGHBOURS = 2
-MASKING_MARGIN = 600
-"""Text is masked a little beyond where it is cut, so that a cut cannot hide what marks a secret."""
+MARGIN_AFTER_HEAD, MARGIN_BEFORE_TAIL = 600, 4000
+"""Text is masked beyond where it is cut, so that a cut cannot hide what marks a secret: even a private key's start."""
 
 _LETTERS = (string.ascii_letters + " ").encode()
 _DIGITS = string.digits.encode()
@@ -72,7 +73,7 @@ class Skeleton:
         return self._abridged(call.tool, 80, 0)
 
     def _render(self, indexes: Iterable[int], detail: Detail) -> str:
-        rows, expected = [*self._goal(detail), "CONVERSATION"], 0
+        rows, expected = [*(self._goal if self._shows_text(detail) else ()), "CONVERSATION"], 0
         for index in indexes:
             if index > expected:
                 rows.append(f"({index - expected} messages left out)")
@@ -82,16 +83,18 @@ class Skeleton:
             expected = index + 1
         return "\n".join(filter(None, rows))
 
-    def _goal(self, detail: Detail) -> list[str]:
-        if not self._include_text or detail is Detail.NAMES:
-            return []
+    def _shows_text(self, detail: Detail) -> bool:
+        return self._include_text and detail is not Detail.NAMES
+
+    @cached_property
+    def _goal(self) -> list[str]:
         prompts = [message.texts for message in self._messages if message.role == "user" and message.texts]
         sizes = _HEAD_AND_TAIL[Detail.FULL]
         return ["GOAL", *(f"- {self._abridged(' '.join(texts), *sizes)}" for texts in prompts[-GOAL_PROMPTS:])]
 
     def _block(self, index: int, detail: Detail) -> str:
         message, rows = self._messages[index], []
-        if self._include_text and detail is not Detail.NAMES:
+        if self._shows_text(detail):
             sizes = _HEAD_AND_TAIL[detail]
             rows += [f" thinks: {self._abridged(text, *sizes)}" for text in message.reasoning if text]
             rows += [f" says: {self._abridged(text, *sizes)}" for text in message.texts]
@@ -102,8 +105,9 @@ class Skeleton:
         return "\n".join([f"#{index} {message.role}", *rows]) if rows else ""
 
     def _abridged(self, text: str, head: int, tail: int) -> str:
-        if len(text) > head + tail + 2 * MASKING_MARGIN:
-            text = f"{text[: head + MASKING_MARGIN]}\n{text[len(text) - tail - MASKING_MARGIN :]}"
+        start, end = head + MARGIN_AFTER_HEAD, tail + MARGIN_BEFORE_TAIL if tail else 0
+        if len(text) > start + end:
+            text = f"{text[:start]}\n{text[len(text) - end :]}"
         text = " ".join(masked(text, self._keys).split())
         if len(text) > head + tail:
             text = f"{text[:head]}…{text[len(text) - tail :]}"

@@ -1,0 +1,126 @@
+import hashlib
+import json
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from jev_transform import compact_messages
+from jev_transform.transcript import Message, Status
+from tests.doubles.jev import KEY, JevDouble
+from tests.jev_transform.judges.jev.asking import Asker, prompt, read, reads, run
+from tests.paths import ROOT
+
+ESSAY = "Opening words. " + "The middle goes on and on. " * 100 + "Closing words."
+
+
+def bodies(messages, **settings):
+    """What Jev received, in a pass that scored every call."""
+    with JevDouble() as jev:
+        asker = Asker(jev, **settings)
+        scores = asker.ask(messages)
+    assert (len(scores), asker.warnings) == (sum(len(message.calls) for message in messages), [])
+    return [each.body for each in jev.received]
+
+
+def test_manual_shows_a_real_request():
+    manual = (ROOT / "docs" / "jev.md").read_text(encoding="utf-8")
+    messages, request = map(json.loads, re.findall(r"```json\n(.*?)```", manual, re.DOTALL))
+    at_once = {"JEV_MODE": "eager", "JEV_COMPACTION_THRESHOLD": 0, "JEV_PRESERVE_RECENT": 1}
+    with JevDouble() as jev:
+        compact_messages(messages, settings=jev.env | at_once)
+
+    assert [each.body for each in jev.received] == [request]
+
+
+def test_no_result_is_sent_but_its_status_and_length():
+    messages = [prompt(), read("a.py", result="zebra " * 100), read("b.py", result="zebra!", status=Status.FAILED)]
+
+    (body,) = bodies(messages)
+
+    assert "zebra" not in str(body)
+    assert "c0 read path=a.py -> ok 600 chars" in body["state"]
+    assert "c1 read path=b.py -> failed 6 chars" in body["state"]
+
+
+def test_goal_is_the_last_three_prompts():
+    (body,) = bodies([*map(prompt, "ABCD"), read("a.py")])
+
+    assert body["state"].startswith("GOAL\n- B\n- C\n- D\nCONVERSATION\n#0 user\n says: A\n")
+
+
+def test_without_text_only_calls_and_file_names_are_sent():
+    opening = Message(role="user", texts=("A zebra.",), files=("plan.pdf",))
+    reply = replace(read("a.py", text="A zebra."), reasoning=("A zebra.",))
+
+    (body,) = bodies([opening, reply], JEV_STATE_INCLUDE_TEXT=0)
+
+    assert "zebra" not in str(body)
+    assert body["state"] == "CONVERSATION\n#0 user\n file: plan.pdf\n#1 assistant\n c0 read path=a.py -> ok 8 chars"
+
+
+@pytest.mark.parametrize(("count", "head", "tail"), [(5, 600, 300), (150, 120, 60)])
+def test_long_text_keeps_its_two_ends_and_shrinks_further_when_the_state_is_too_large(count, head, tail):
+    for body in bodies(reads(count, ESSAY)):
+        assert body["state"].count(f" says: {ESSAY[:head]}…{ESSAY[-tail:]}\n") == count
+
+
+def test_long_input_is_cut_in_the_state_and_in_the_questions():
+    (body,) = bodies([prompt(), run(ESSAY)])
+
+    assert f"{f'command={ESSAY}'[:200]}… -> ok" in body["state"]
+    assert all(q["instructions"].endswith(f"{f'command={ESSAY}'[:300]}…") for q in body["questions"].values())
+
+
+@pytest.mark.parametrize("text", ["", ESSAY], ids=["whole state", "a state for each batch"])
+def test_each_of_600_calls_is_in_its_requests_state_under_the_label_of_its_questions(text):
+    asked = []
+    for body in bodies(reads(600, text)):
+        assert "#0 user" in body["state"]
+        assert "#600 assistant" in body["state"]
+        for name, question in body["questions"].items():
+            number = name.rpartition("_")[2]
+            assert question["instructions"].endswith(f"Call c{number}: read path=src/file_{number}.py")
+            assert f"\n c{number} read path=src/file_{number}.py -> " in body["state"]
+            asked.append(name)
+
+    assert len(asked) == len(set(asked)) == 1200
+
+
+def test_jeffs_own_limits_are_kept():
+    for body in bodies(reads(200, ESSAY), JEV_PROVIDER="jeff", JEFF_API_KEY=KEY):
+        assert len(body["questions"]) <= 64
+        assert len(body["state"]) <= 20_000
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"), [("JEV_MAX_STATE_TOKENS", "state is too large"), ("JEV_MAX_REQUEST_TOKENS", "no request")]
+)
+def test_pass_that_cannot_fit_is_skipped_with_a_debug_line(setting, words):
+    with JevDouble() as jev:
+        asker = Asker(jev, **{setting: 50})
+        assert asker.ask(reads(10)) == {}
+
+    ((level, text),) = asker.logged
+    assert (level, words in text, jev.received) == ("debug", True, [])
+
+
+@pytest.mark.parametrize(
+    "filler",
+    [" ".join(hashlib.sha1(bytes([n])).hexdigest()[:12] for n in range(30)), "构建失败了请修复它" * 40],
+    ids=["hashes", "Chinese"],
+)
+def test_dense_inputs_fit_and_are_split_again_where_jev_counts_more_tokens(filler):
+    messages = [prompt(), *(run(f"echo {filler}") for _ in range(120))]
+    with JevDouble() as usual, JevDouble(state_limit=8000) as stricter:
+        assert len(Asker(usual).ask(messages)) == len(Asker(stricter).ask(messages)) == 120
+
+    assert len(usual.received) == len(usual.replies)
+    assert len(stricter.received) > len(stricter.replies)
+
+
+def test_half_a_surrogate_pair_never_reaches_jev():
+    (body,) = bodies([prompt("a" * 10 + "\ud83d"), run("x " * 95 + "y🙂" + "\udc00" * 1000), read("\ud83d.py")])
+
+    assert "y🙂…" in body["state"]
+    assert "path=\ufffd.py" in body["state"]
