@@ -228,6 +228,7 @@ function leaveOut(items: Json[], gone: Set<Json>) {
   items.length = kept
 }
 
+const isReasoning = (part: Json) => part.type === "reasoning"
 const isSigned = (metadata: Json) => Boolean(metadata) && Object.keys(metadata).length > 0
 
 // ---- opencode 1.x
@@ -283,7 +284,7 @@ function applyEdits(messages: Json[], edits: Edit[]) {
     const part = callsOf(message)[call]
     if (action === "drop_message") gone.add(message)
     else if (action === "remove") gone.add(part)
-    else if (action === "drop_reasoning") for (const each of message.parts) each.type === "reasoning" && gone.add(each)
+    else if (action === "drop_reasoning") for (const each of message.parts.filter(isReasoning)) gone.add(each)
     else if (typeof text === "string") part.state = withResult(part.state, text)
   }
   if (!gone.size) return
@@ -358,44 +359,41 @@ async function server({ client, directory }: Json) {
 // ---- opencode 2.x
 
 const MOST_FACTS = 20_000
+const EVENTS = ["session.step.started", "session.step.ended", "session.deleted"]
 const PACKAGES_THAT_DROP_THINKING = /\/(anthropic|amazon-bedrock|google-vertex\/messages)$/
 
-/** A message with the results of its calls, which the host sends as messages of their own. */
-type Step = { message: Json; results: Json[] }
+/** A message with the answer to each of its calls. The host sends those in messages of their own. */
+type Step = { message: Json; answers: Map<Json, Json> }
 
 const isCall = (part: Json) => part.type === "tool-call" && !part.providerExecuted
 const isFile = (item: Json) => item.type === "file"
-const resultOf = ({ results }: Step, call: Json) => results.find(({ content }) => content[0].id === call.id)
-
-/** What the hook's payload lacks, from a message as the host stores it. */
-function factsOf({ type, time, model, tokens, content }: Json) {
-  const exits = content?.flatMap((part: Json) =>
-    part.state?.metadata?.exit ? [[part.id, part.state.metadata.exit]] : [],
-  )
-  return { type, time: { created: time?.created }, model, tokens, exits: new Map<string, number>(exits) }
-}
 
 /** The host's own notes are passed over: in mid-turn they would look like a new prompt. */
 function stepsOf(messages: Json[], facts: Map<string, Json>): Step[] {
   const steps: Step[] = []
   for (const message of messages) {
-    if (message.role === "tool") steps.at(-1)?.results.push(message)
-    else if (message.role !== "system" && facts.get(message.id)?.type !== "synthetic")
-      steps.push({ message, results: [] })
+    const isNote = message.role === "system" || facts.get(message.id)?.type === "synthetic"
+    if (message.role === "tool") for (const answer of message.content) pair(steps[steps.length - 1], answer)
+    else if (!isNote) steps.push({ message, answers: new Map() })
   }
   return steps
 }
 
+/** Some providers give every call the same id, so the first that is unanswered is meant. */
+function pair({ message, answers }: Step, answer: Json) {
+  const call = message.content.find((part: Json) => isCall(part) && part.id === answer.id && !answers.has(part))
+  answers.set(call, answer)
+}
+
 /** A step in the form that the host stores and exports, without the bytes of its files. */
-function slimStep(step: Step, { time, model, tokens, exits }: Json = {}) {
+function slimStep(step: Step, { created, model, tokens }: Json = {}) {
   const content = step.message.content.map((part: Json) => {
     const { type, text, name, input } = part
     const native = isSigned(part.providerMetadata)
     if (!isCall(part)) return { type, text, native }
-    const state = slimResult(resultOf(step, part)?.content[0].result)
-    return { type: "tool", name, native, state: { ...state, input, metadata: { exit: exits?.get(part.id) } } }
+    return { type: "tool", name, native, state: { input, ...slimResult(step.answers.get(part)?.result) } }
   })
-  return { type: step.message.role, time, model, tokens, content }
+  return { type: step.message.role, time: { created }, model, tokens, content }
 }
 
 function slimResult({ type, value }: Json = {}) {
@@ -410,20 +408,20 @@ function slimResult({ type, value }: Json = {}) {
 function applyStepEdits(messages: Json[], steps: Step[], edits: Edit[]) {
   const gone = new Set<Json>()
   for (const { action, message: at, call: place = 0, text } of edits) {
-    const { message, results } = steps[at]
+    const { message, answers } = steps[at]
     const call = message.content.filter(isCall)[place]
-    const answer = call && resultOf(steps[at], call)
-    if (action === "drop_message") for (const each of [message, ...results]) gone.add(each)
+    const answer = answers.get(call)
+    if (action === "drop_message") for (const part of [...message.content, ...answers.values()]) gone.add(part)
     else if (action === "remove") gone.add(call).add(answer)
-    else if (action === "drop_reasoning")
-      for (const each of message.content) each.type === "reasoning" && gone.add(each)
-    else if (typeof text === "string") {
-      const [part] = answer.content
-      part.result = { type: part.result.type === "error" ? "error" : "text", value: text }
-    }
+    else if (action === "drop_reasoning") for (const part of message.content.filter(isReasoning)) gone.add(part)
+    else if (typeof text === "string")
+      answer.result = { type: answer.result.type === "error" ? "error" : "text", value: text }
   }
   if (!gone.size) return
-  for (const { message } of edits) leaveOut(steps[message].message.content, gone)
+  for (const message of messages.filter(({ content }) => content.length)) {
+    leaveOut(message.content, gone)
+    if (!message.content.length) gone.add(message)
+  }
   leaveOut(messages, gone)
 }
 
@@ -432,6 +430,7 @@ async function setup(ctx: Json) {
   if (!ctx.session?.hook || isOn("JEV_COMPACTION_DISABLED")) return
   const hello = { host: "opencode2", version: ctx.app?.version, directory: ctx.location?.directory, recall: true }
   const link = connect(hello, (_, text) => console.error(`${NAME}: ${text}`))
+  // What the hook's messages lack, by their id: type, time, model and usage.
   const facts = new Map<string, Json>()
   const models = new Map<string, Json>()
   const storedMessages = async (sessionID: string): Promise<Json[]> =>
@@ -449,9 +448,29 @@ async function setup(ctx: Json) {
     return model
   }
 
-  async function transform({ sessionID, model, messages }: Json, occasion: string) {
+  async function follow() {
+    const begun = new Map<string, Json>()
+    for await (const { type, data } of ctx.event.subscribe({ types: EVENTS })) {
+      const { sessionID, assistantMessageID, started, model, tokens } = data
+      if (type === "session.deleted") link.forget(sessionID)
+      else if (type === "session.step.started") begun.set(sessionID, { created: started, model })
+      else if (type === "session.step.ended" && begun.has(sessionID)) {
+        facts.set(assistantMessageID, { ...begun.get(sessionID), tokens })
+        begun.delete(sessionID)
+      }
+    }
+  }
+
+  /** Reading the stored session is slow, so it is done only for what the events have not told. */
+  async function learnFacts(sessionID: string, messages: Json[]) {
+    if (messages.every(({ id }) => !id || facts.has(id))) return
     if (facts.size > MOST_FACTS) facts.clear()
-    for (const stored of await storedMessages(sessionID)) facts.set(stored.id, factsOf(stored))
+    for (const { id, type, time, model, tokens } of await storedMessages(sessionID))
+      facts.set(id, { type, created: time?.created, model, tokens })
+  }
+
+  async function transform({ sessionID, model, messages }: Json, occasion: string) {
+    await learnFacts(sessionID, messages)
     const steps = stepsOf(messages, facts)
     const slimmed = steps.map((step) => slimStep(step, facts.get(step.message.id)))
     const { edits } = await link.prune(sessionID, slimmed, { occasion, model: await modelOf(model) })
@@ -476,10 +495,7 @@ async function setup(ctx: Json) {
   // The user's own rules are added after this one, and the last match wins.
   const allow = (agent: Json) => agent.permissions.push({ action: name, resource: "*", effect: "allow" })
   await ctx.agent.transform((agents: Json) => agents.get("explore") && agents.update("explore", allow))
-  quietly(async () => {
-    for await (const { type, data } of ctx.event.subscribe({ types: ["session.deleted"] }))
-      if (type === "session.deleted") await link.forget(data.sessionID)
-  })
+  quietly(follow)
   return link.close
 }
 

@@ -1,5 +1,6 @@
 """opencode 2.x: the messages that `opencode session export` writes. The shim sends its steps in the same form."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,9 @@ STEPS = frozenset({"user", "assistant", "skill", "shell", "compaction"})
 RESERVED_SHARE = 0.15
 LEAST_RESERVE = 16_000
 
+# The hook's messages have no exit status but this last line.
+_FAILED_COMMAND = re.compile(r"Exited with code -?[1-9]\d*")
+
 
 class _Item(Struct):
     type: str
@@ -30,16 +34,11 @@ class _Error(Struct):
     message: str = ""
 
 
-class _Metadata(Struct):
-    exit: Any = None
-
-
 class _State(Struct):
     status: str
     input: Any = None
     content: list[_Item] = []
     error: _Error | None = None
-    metadata: _Metadata | None = None
 
 
 class _Part(Struct):
@@ -142,11 +141,11 @@ def _neutral(message: _Message) -> Message:
 
 
 def _call(tool: str, state: _State, time: int | None) -> Call:
+    texts = [item.text for item in state.content if item.type == "text"]
     if state.status == "completed":
-        status = Status.FAILED if state.metadata and state.metadata.exit else Status.OK
+        status = Status.FAILED if texts and _FAILED_COMMAND.fullmatch(texts[-1]) else Status.OK
     else:
         status = Status.FAILED if state.status == "error" else Status.RUNNING
-    texts = [item.text for item in state.content if item.type == "text"]
     return make_call(
         tool,
         opencode.KINDS.get(tool, Kind.OTHER),

@@ -54,7 +54,7 @@ def test_a_reply_keeps_its_model_usage_time_and_signature():
     [
         (tool(status="streaming", input='{"pa'), Status.RUNNING, ""),
         (
-            tool("out", "Exited with code 2", name="shell", metadata={"exit": 2}),
+            tool("out", "Exited with code 2", name="shell"),
             Status.FAILED,
             "out\nExited with code 2",
         ),
@@ -109,6 +109,6 @@ def test_edits_find_their_calls_past_notes_and_the_providers_own_tools():
 
 @pytest.mark.parametrize("damage", [None, 7, "text", [], [{}], {}])
 def test_a_damaged_export_is_read_or_refused_and_never_crashes(damage):
-    for spoilt in damaged(export(PROMPT, reply(THINKING, tool("a", metadata={"exit": 1}), failure("b"))), damage):
+    for spoilt in damaged(export(PROMPT, reply(THINKING, tool("a"), failure("b"))), damage):
         with suppress(InputError):
             read_session(json.dumps(spoilt).encode(), "export")
