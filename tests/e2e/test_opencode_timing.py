@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say, ScriptedModel
 from tests.doubles.server import Response
 from tests.e2e.opencode import EAGER, FIRST, SECOND, Opencode, eager_opencode, results
@@ -128,7 +129,7 @@ def test_with_bound_thinking_a_cut_waits_for_the_next_turn_and_the_session_goes_
 
 
 def test_eager_mode_warns_once_that_bound_thinking_will_be_refused_and_it_is(version, scratch_home):
-    with BindingModel() as model, eager_opencode(version, scratch_home) as (_, jev):
+    with BindingModel() as model, JevDouble() as jev:
         opencode = opencode_with_bound_thinking(version, scratch_home, model)
         opencode.copy_shim(**EAGER, **jev.env)
         with pytest.raises(AssertionError, match="prefix has changed"):
