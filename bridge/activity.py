@@ -61,8 +61,8 @@ class Activity:
 
     def __init__(self) -> None:
         # It is written on every request, and losing the last few in a power cut does no harm.
-        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA busy_timeout = 50"
-        self._database = Database(state_folder() / "activity.sqlite", VERSION, SCHEMA, pragmas=pragmas)
+        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF"
+        self._database = Database(state_folder() / "activity.sqlite", VERSION, SCHEMA, pragmas=pragmas, patience_ms=50)
 
     def note_host(self, name: str, version: str) -> None:
         with self._database.transaction() as db:

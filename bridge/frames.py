@@ -8,6 +8,7 @@ import re
 import msgspec
 from msgspec import Raw, Struct
 
+from bridge.nesting import too_deep
 from jev_transform.cuts import Edit
 from jev_transform.errors import InputError
 from jev_transform.log import Level
@@ -136,7 +137,9 @@ def decode(line: bytes) -> FromShim:
         line = _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], line)
     try:
         return _decoder.decode(line)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise too_deep("A tool's input") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"A frame from the shim cannot be read: {error}.") from error
 
 

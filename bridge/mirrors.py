@@ -7,6 +7,7 @@ import anyio
 
 from bridge.frames import Prune
 from bridge.hosts import Host
+from bridge.nesting import check_depth
 from jev_transform.cuts import Edit
 from jev_transform.session import Session
 
@@ -22,6 +23,7 @@ class Mirror:
     edits: list[Edit] | None = None
     """What the shim was last sent."""
     used: float = 0
+    deleted: bool = False
     lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
 
     def follow(self, frame: Prune, host: Host) -> bool:
@@ -33,7 +35,9 @@ class Mirror:
         for index, raw in frame.changed:
             if not 0 <= index <= len(messages):
                 return False
-            messages[index : index + 1] = [host.read_message(raw)]
+            message = host.read_message(raw)
+            check_depth((call.input for call in message.calls), "A tool's input")
+            messages[index : index + 1] = [message]
         if len(messages) != frame.length:
             return False
         self.session.update(messages)
@@ -58,4 +62,5 @@ class Mirrors:
         return mirror
 
     def forget(self, name: str) -> None:
-        self._by_name.pop(name, None)
+        if mirror := self._by_name.pop(name, None):
+            mirror.deleted = True

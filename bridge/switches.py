@@ -27,11 +27,13 @@ class Switches:
         return ""
 
     def turn(self, *, on: bool, project: bool) -> None:
-        path = self._projects[0] if project else self._everywhere
+        """A project that was switched off from a folder above this one is switched on from here too."""
+        paths = self._projects if project else [self._everywhere]
         if on:
-            path.unlink(missing_ok=True)
+            for path in paths:
+                path.unlink(missing_ok=True)
         else:
-            self._leave(path)
+            self._leave(paths[0])
 
     def ask_refresh(self, session: str = "") -> None:
         """With no session, whichever sends the next request gets the pass."""

@@ -1,5 +1,6 @@
 """The process behind a shim: frames in on stdin, frames out on stdout, until stdin ends."""
 
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -43,7 +44,7 @@ class Worker:
         try:
             await self._dispatch(frames.decode(line))
         except Exception as error:
-            text = f"{_explained(error)} Requests go on with no new cuts."
+            text = f"{_explained(error)} No new cuts are made."
             self._reporter.log("warn", text)
             self._send(frames.Failed(text, id=frames.id_of(line)))
 
@@ -68,9 +69,10 @@ class Worker:
                 log("warn", complaint)
             log("debug", f"loaded in {hello.host} {hello.version}: {settings.mode} mode, judge {self._judging.name}")
         self._send(frames.Ready(frames.PROTOCOL, settings.compaction_disabled, settings.shape, id=hello.id))
-        with suppress(LedgerError):  # the first request will report what is wrong with the ledger
-            if not settings.compaction_disabled:
+        if not settings.compaction_disabled:
+            with suppress(LedgerError):
                 self._activity.note_host(hello.host, hello.version)
+            with suppress(LedgerError):  # the first request will report what is wrong with the ledger
                 self._ledger.expire(time.time())
 
     async def _prune(self, frame: frames.Prune, host_name: str) -> None:
@@ -90,13 +92,16 @@ class Worker:
         pinned = self._settings.preserve_recent
         self._send(frames.Edits(edits, pinned, outcome.report, outcome.tokens, outcome.freed, id=frame.id))
         with suppress(LedgerError):
-            if not frame.dry_run and frame.occasion not in (Occasion.ARRIVAL, Occasion.SUMMARY):
+            if mirror.deleted:  # while the judge was being asked
+                self._forget(frame.session)
+            elif not frame.dry_run and frame.occasion not in (Occasion.ARRIVAL, Occasion.SUMMARY):
                 self._activity.note_request(frame.session, host_name, request.model, outcome)
         return None
 
     def _request(self, frame: frames.Prune) -> Request:
         hold = "there is no judge" if self._judging.problem else self._switches.hold()
-        refresh = frame.occasion is Occasion.REQUEST and not hold and self._switches.take_refresh(frame.session)
+        may_refresh = frame.occasion is Occasion.REQUEST and not (hold or frame.dry_run)
+        refresh = may_refresh and self._switches.take_refresh(frame.session)
         return Request(
             now=int(time.time() * 1000) if frame.now is None else frame.now,
             model=self._host.read_model(frame.model),
@@ -113,10 +118,14 @@ class Worker:
         if isinstance(frame, frames.Command):
             context = (self._judging.name, self._settings, self._switches, self._activity)
             return frames.Text(slash.answer(frame.name, frame.session, *context))
-        self._mirrors.forget(frame.session)
-        self._ledger.forget(frame.session)
-        self._activity.forget(frame.session)
+        self._forget(frame.session)
         return frames.Text("forgotten")
+
+    def _forget(self, session: str) -> None:
+        self._mirrors.forget(session)
+        with suppress(LedgerError):
+            self._activity.forget(session)
+        self._ledger.forget(session)
 
 
 def _explained(error: Exception) -> str:
@@ -152,5 +161,7 @@ async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
 
 
 def serve() -> None:
+    # Ctrl-C reaches the host's children too. Whether it ends the session is for the host to say.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     sink, sys.stdout = sys.stdout.buffer, sys.stderr
     anyio.run(_serve, sys.stdin.buffer, sink)

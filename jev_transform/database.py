@@ -1,32 +1,46 @@
 """A private, versioned SQLite file. One that we cannot use is reported, and never replaced."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from jev_transform.errors import LedgerError
 
-BUSY_TIMEOUT_S = 0.5
+PATIENCE_MS = 500
+HURRY_S = 5
+"""For this long after a failure no lock is waited for: the waits of many sessions would add up."""
 
 
 class Database:
-    """Opens on first use, so that a failure now does not rule out success later. No path: in memory."""
+    """Opens on first use and again after a failure, so that a mended file is picked up. No path: in memory."""
 
-    def __init__(self, path: Path | None, version: int, schema: str, *, pragmas: str = "") -> None:
+    def __init__(
+        self, path: Path | None, version: int, schema: str, *, pragmas: str = "", patience_ms: int = PATIENCE_MS
+    ) -> None:
         self.path = path
+        self.openings = 0
         self._version = version
         self._schema = schema
         self._pragmas = pragmas
+        self._patience_ms = patience_ms
+        self._hurry_until = 0.0
         self._connection: sqlite3.Connection | None = None
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            self._connection = self._connection or self._open()
+            if self._connection:
+                self._begin(self._connection)
+            else:
+                self._connection = self._open()
             with self._connection:
                 yield self._connection
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, ValueError) as error:
+            if self.path:
+                self.close()
+            self._hurry_until = time.monotonic() + HURRY_S
             raise LedgerError(f"{self.path} cannot be used: {error}.") from error
 
     def close(self) -> None:
@@ -38,11 +52,9 @@ class Database:
         if self.path and not self.path.exists():
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.touch(mode=0o600)
-        connection = sqlite3.connect(self.path or ":memory:", BUSY_TIMEOUT_S, check_same_thread=False)
+        connection = sqlite3.connect(self.path or ":memory:", check_same_thread=False)
         try:
-            (found,) = connection.execute("PRAGMA user_version").fetchone()
-            if found > self._version:
-                raise LedgerError(f"{self.path} was written by a newer jev-compaction. Upgrade this one.")
+            found = self._begin(connection)
             connection.executescript(self._pragmas)
             if found == 0:
                 stamp = f"PRAGMA user_version = {self._version}"
@@ -50,4 +62,14 @@ class Database:
         except BaseException:
             connection.close()
             raise
+        self.openings += 1
         return connection
+
+    def _begin(self, connection: sqlite3.Connection) -> int:
+        """The file's version. A newer release may raise it at any time, so every transaction looks."""
+        connection.execute(f"PRAGMA busy_timeout = {self._patience_ms if time.monotonic() > self._hurry_until else 0}")
+        found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if found > self._version:
+            self.close()
+            raise LedgerError(f"{self.path} was written by a newer jev-compaction. Upgrade this one.")
+        return found

@@ -60,7 +60,8 @@ class Ledger:
     def outside_changes(self) -> int:
         """A number that differs whenever another process has written."""
         with self._database.transaction() as db:
-            return int(db.execute("PRAGMA data_version").fetchone()[0])
+            # SQLite's count starts again with each connection.
+            return self._database.openings << 32 | int(db.execute("PRAGMA data_version").fetchone()[0])
 
     def knows(self, session: str) -> bool:
         with self._database.transaction() as db:
