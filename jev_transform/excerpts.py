@@ -1,8 +1,15 @@
-"""The text that stands in for a truncated result."""
+"""The text that stands in for a truncated result. After the head it is whole lines, in order, with gaps marked."""
 
+from jev_transform import status_notes
 from jev_transform.history import Entry
-from jev_transform.markers import with_marker
+from jev_transform.markers import GAP, with_marker
+from jev_transform.notable import end_and_failures, is_log
+from jev_transform.outline import outline
 from jev_transform.signals import Signals
+from jev_transform.transcript import Kind
+
+MARKDOWN = (".md", ".mdx", ".markdown")
+LONGEST_LINE_TO_FINISH = 200
 
 
 def plain_head(entry: Entry, head_chars: int, recall_id: str | None) -> str:
@@ -11,4 +18,29 @@ def plain_head(entry: Entry, head_chars: int, recall_id: str | None) -> str:
 
 
 def excerpt(entry: Entry, signals: Signals, head_chars: int, budget: int, recall_id: str | None) -> str:
-    return plain_head(entry, head_chars, recall_id)
+    call, trace = entry.call, signals.traces[entry]
+    lines = call.result.split("\n")
+    head = _head(call.result, head_chars)
+    first = head.count("\n") + 1 if head else 0
+    chosen, notes = outline(entry, signals, lines, first, budget), set()
+    if is_log(call):
+        chosen |= end_and_failures(lines, first)
+    elif call.kind is Kind.READ and not trace.superseded and any(f.name.endswith(MARKDOWN) for f in trace.files):
+        notes = {index for index in status_notes.status_notes(call.result) if index >= first}
+        # A stray line of prose could pass for part of a note.
+        chosen = notes or chosen
+
+    kept = [head, *([status_notes.LABEL] if notes else [])] if head else [status_notes.LABEL] * bool(notes)
+    # A head that stops inside a line leaves a gap even before the very next one.
+    previous = first - 1 if call.result[len(head) : len(head) + 1] == "\n" or not head else -2
+    for index in sorted(chosen):
+        kept += [lines[index]] if index == previous + 1 else [GAP, lines[index]]
+        previous = index
+    missing = len(call.result) - len(head) - sum(len(lines[index]) + 1 for index in chosen)
+    return with_marker("\n".join(kept), max(missing, 0), call, recall_id)
+
+
+def _head(text: str, head_chars: int) -> str:
+    """At least `head_chars` characters, to the end of their line unless that is far off."""
+    end = text.find("\n", head_chars, head_chars + LONGEST_LINE_TO_FINISH)
+    return text[: end if head_chars and end >= 0 else head_chars]

@@ -12,7 +12,6 @@ RULE_FILES = frozenset(
     {"agents.md", "claude.md", "claude.local.md", "gemini.md", "context.md", "conventions.md", "skill.md"}
     | {"copilot-instructions.md", ".cursorrules", ".windsurfrules", ".clinerules"}
 )
-DOCUMENTS = (".md", ".mdx", ".markdown", ".txt", ".rst", ".adoc", ".org", ".pdf")
 ONLY_READS = (Kind.READ, Kind.SEARCH, Kind.WEB)
 
 _RULE_FOLDER = re.compile(r"/\.(?:cursor|claude|windsurf)/rules/|/\.github/instructions/")
@@ -44,7 +43,7 @@ def protected(entry: Entry, signals: Signals) -> str | None:
     for file in trace.files:
         if file.name in RULE_FILES or _RULE_FOLDER.search(file.path):
             return "the newest copy of standing rules"
-        if file.name.endswith(DOCUMENTS) and file.name in signals.user_named:
+        if file.name in signals.user_documents:
             return "the newest copy of a document that the user named"
     return None
 

@@ -7,6 +7,7 @@ from collections import Counter
 from jev_transform.markers import is_marked, missing_in
 from jev_transform.transcript import (
     CHARS_PER_TOKEN,
+    SYSTEM_TOKENS,
     Call,
     Message,
     Status,
@@ -51,12 +52,18 @@ class History:
         self.by_key: dict[str, Entry] = {}
         self.by_message: list[list[Entry]] = []
         self.reasoning_keys: dict[int, str] = {}
-        self.sizes: list[int] = []
+        self.starts: list[int] = []
+        """The tokens before each message."""
         self.tokens = 0
         self.hidden = 0
         """Tokens that the markers in the host's own history stand for."""
         self.turn = 0
         self.last_reply: int | None = None
+        self.last_report: int | None = None
+        """The last reply whose usage is about this history, and not the one before a summary."""
+        self.resent = 0
+        """The sizes of all requests so far, added up."""
+        self._newest_time = 0
         self._seen: Counter[str] = Counter()
 
     def append(self, message: Message) -> None:
@@ -65,6 +72,10 @@ class History:
             self.turn += 1
         else:
             self.last_reply = index
+            self.resent += SYSTEM_TOKENS + self.tokens
+        if message.time is None or message.time >= self._newest_time:
+            self._newest_time = message.time or 0
+            self.last_report = index if message.usage else self.last_report
         entries = [Entry(call, index, at, self.turn, self._seen) for at, call in enumerate(message.calls)]
         if message.reasoning:
             digest = _digest(*message.reasoning, *message.texts, *(entry.call.tool for entry in entries))
@@ -74,7 +85,7 @@ class History:
         self.entries += entries
         self.by_key.update((entry.key, entry) for entry in entries)
         self.by_message.append(entries)
-        self.sizes.append(size)
+        self.starts.append(self.tokens)
         self.tokens += size
         self.hidden += sum(missing_in(entry.call.result) for entry in entries) // CHARS_PER_TOKEN
 

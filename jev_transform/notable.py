@@ -2,6 +2,12 @@
 
 import re
 
+from jev_transform.transcript import Call, Kind
+
+TAIL_LINES = 5
+TAIL_CHARS = 400
+FAILURE_CHARS = 1200
+
 # Word boundaries keep `test_error_message PASSED` and the crate `thiserror` out.
 _FAILURE = re.compile(
     r"""\b(?i:errors?|fail|failed|failures?|failing|fatal|panic|panicked|exception|traceback|denied
@@ -9,13 +15,42 @@ _FAILURE = re.compile(
     | [a-z](?:Error|Exception)\b | \bERR! | [✗✘✖\u00d7❌] | ^E\ \ """,
     re.VERBOSE,
 )
+_PASS = re.compile(r"^\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)|\bPASSED\b[ \[\]\d%]{0,200}$|\.\.\. ok$")
 _WARNING = re.compile(r"\b(?i:warn|warnings?|deprecated|skipped|xfail|xpass|vulnerabilit\w{1,3})\b|[a-z]Warning\b")
-_SUMMARY = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|packages?)\b|^={3,200} .{1,200} ={3}")
+_SUMMARY = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|packages?)\b|^={3,200} .{1,200} ={3}|^test result:")
+_SHOWS_CONTENT = re.compile(r"(?:^|[\s;&])(?:git (?:diff|show|log|blame)|grep|rg|cat|sed|ls|find) ")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+
+
+def is_log(call: Call) -> bool:
+    """Whether the output reports on a run. In a diff or a listing, the word "error" is only content."""
+    return call.kind is Kind.COMMAND and not _SHOWS_CONTENT.search(call.command.partition("|")[0] + " ")
+
+
+def uncoloured(line: str) -> str:
+    return _COLOUR.sub("", line).rstrip()
 
 
 def is_failure(line: str) -> bool:
-    return _FAILURE.search(line) is not None
+    return _FAILURE.search(line) is not None and not _PASS.search(line)
 
 
 def is_notable(line: str) -> bool:
     return is_failure(line) or _WARNING.search(line) is not None or _SUMMARY.search(line) is not None
+
+
+def end_and_failures(lines: list[str], first: int) -> set[int]:
+    """The indexes, from `first` on, of the last lines and of as many different failure lines as fit."""
+    chosen, left = set(), TAIL_CHARS
+    for index in reversed(range(max(first, len(lines) - TAIL_LINES), len(lines))):
+        if (left := left - len(lines[index])) < 0:
+            break
+        chosen.add(index)
+    seen, left = set(), FAILURE_CHARS
+    for index in range(first, len(lines)):
+        line = lines[index]
+        if len(line) <= left and line not in seen and is_failure(uncoloured(line)):
+            chosen.add(index)
+            seen.add(line)
+            left -= len(line)
+    return chosen

@@ -5,6 +5,7 @@ Only the cuts are precious, and the ledger has them. All else is rebuilt from th
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from jev_transform.cuts import Action, Cut, Edit, Verdict
 from jev_transform.history import Entry, History
 from jev_transform.markers import ID_LENGTH
+from jev_transform.pacing import Pacing
 from jev_transform.request import Abilities
 from jev_transform.signals import Signals
 from jev_transform.transcript import Message
@@ -35,6 +37,8 @@ class Applied(NamedTuple):
     edits: list[Edit]
     saved: dict[int, int]
     """Tokens freed, by message."""
+    saved_from: list[int]
+    """Tokens freed in each message and all later ones."""
     hidden: int
     newest: int
     """The last message with a truncated or removed call, or 0."""
@@ -49,11 +53,7 @@ class Session:
         self.ledger_version: int | None = None
         """The ledger's `outside_changes` when the cuts were read from it."""
         self.touched_at = 0
-        self.committed_at = 0
-        """The history's length at the last commit."""
-        self.room_cut_at: int | None = None
-        self.wait: tuple[int, str] | None = None
-        """Until the history has this length a cut cannot pay, and why."""
+        self.pacing = Pacing()
         self.history = History()
         self._signals = Signals(self.history)
         self._applied: Applied | None = None
@@ -62,8 +62,8 @@ class Session:
         known = self.history.messages
         if list(messages[: len(known)]) != known:
             self._restart()
-        if len(messages) < self.committed_at:
-            self.committed_at, self.room_cut_at = 0, None
+        if len(messages) < len(known):
+            self.pacing = Pacing()
         for message in messages[len(self.history.messages) :]:
             self.history.append(message)
             if self._concerns_cuts(len(self.history.messages) - 1):
@@ -71,11 +71,7 @@ class Session:
 
     def set_cuts(self, cuts: dict[str, Cut]) -> None:
         if cuts != self.cuts:
-            self.cuts, self._applied, self.wait = cuts, None, None
-
-    def note_commit(self, *, for_room: bool) -> None:
-        self.committed_at = len(self.history.messages)
-        self.room_cut_at = self.committed_at if for_room else None
+            self.cuts, self._applied = cuts, None
 
     def pinned_cuts(self, preserve_recent: int) -> set[str]:
         """The keys of cuts that an undo has brought back into the pinned messages."""
@@ -100,8 +96,9 @@ class Session:
         return self.history.tokens - self.applied.hidden
 
     def tokens_from(self, message: int) -> int:
-        saved = self.applied.saved
-        return sum(self.history.sizes[message:]) - sum(saved[at] for at in saved if at >= message)
+        """The size, as sent, of this message and all later ones."""
+        saved = self.applied.saved_from
+        return self.history.tokens - self.history.starts[message] - (saved[message] if message < len(saved) else 0)
 
     def recall_id(self, entry: Entry) -> str | None:
         return entry.digest[:ID_LENGTH] if self.abilities.recall else None
@@ -124,7 +121,7 @@ class Session:
     def _restart(self) -> None:
         self.history = History()
         self._signals = Signals(self.history)
-        self._applied = self.wait = None
+        self._applied = None
 
     def _concerns_cuts(self, index: int) -> bool:
         own = self.history.by_message[index]
@@ -143,7 +140,8 @@ class Session:
             if cut.action in (Action.TRUNCATE, Action.REMOVE):
                 newest = max(newest, index)
         flat = [edit for index in sorted(edits) for edit in self._or_dropped(index, edits[index])]
-        return Applied(flat, dict(saved), sum(saved.values()), newest)
+        backwards = accumulate(saved.get(index, 0) for index in reversed(range(max(saved, default=0) + 1)))
+        return Applied(flat, dict(saved), list(backwards)[::-1], sum(saved.values()), newest)
 
     def _placed_cuts(self) -> Iterable[tuple[int, int | None, Cut]]:
         for entry in self.history.entries:

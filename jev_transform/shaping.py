@@ -6,10 +6,10 @@ from itertools import groupby
 from jev_transform.cuts import Action, Cut
 from jev_transform.guards import is_named
 from jev_transform.markers import with_marker
-from jev_transform.notable import is_notable
+from jev_transform.notable import is_log, is_notable, uncoloured
 from jev_transform.session import Session
 from jev_transform.settings import Settings
-from jev_transform.transcript import Call, Kind, Status, tokens_in
+from jev_transform.transcript import Call, Status, tokens_in
 
 HEAD_LINES = 5
 TAIL_LINES = 10
@@ -30,8 +30,6 @@ _PROGRESS = re.compile(
     """,
     re.VERBOSE,
 )
-_SHOWS_CONTENT = re.compile(r"(?:^|[\s;&|])(?:git (?:diff|show|log|blame)|grep|rg|cat|sed|ls|find)\s")
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 
 
 def shape_new_results(session: Session, settings: Settings) -> list[Cut]:
@@ -48,9 +46,7 @@ def shape_new_results(session: Session, settings: Settings) -> list[Cut]:
 
 def shaped(call: Call, recall_id: str | None) -> str | None:
     """The shorter result, or None when there is no real saving."""
-    if call.kind is not Kind.COMMAND or call.status is not Status.OK or call.attachments:
-        return None
-    if _SHOWS_CONTENT.search(call.command.partition("|")[0] + " "):
+    if not is_log(call) or call.status is not Status.OK or call.attachments:
         return None
     lines = call.result.split("\n")
     kept, missing = [], 0
@@ -69,5 +65,5 @@ def shaped(call: Call, recall_id: str | None) -> str | None:
 def _may_collapse(index: int, line: str, count: int) -> bool:
     if index < HEAD_LINES or index >= count - TAIL_LINES:
         return False
-    plain = _COLOUR.sub("", line).rstrip()
+    plain = uncoloured(line)
     return _PROGRESS.search(plain) is not None and not is_notable(plain)

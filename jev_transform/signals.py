@@ -6,32 +6,19 @@ Every message is read once, when `catch_up` first meets it.
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from jev_transform.files import DOCUMENTS, NEVER, File, Files
 from jev_transform.history import Entry, History
-from jev_transform.quotes import names_in
+from jev_transform.quotes import lines_in, names_in
 from jev_transform.transcript import Kind, Message, Status, strings_in, written_in
 
-NEVER = -1000
+MOST_NAMED_DOCUMENTS = 8
+"""A text that names more is an index, and singles none out."""
+MOST_COPIES = 30
+
 _WORD = re.compile(r"[\w.\-]+")
 _DONE = ("completed", "cancelled")
-
-
-@dataclass(slots=True, eq=False)
-class File:
-    path: str
-    name: str
-    """The last part of the path, in lower case."""
-    folder: str
-    edited: int = NEVER
-    """The message of its latest edit."""
-    edits: int = 0
-    read: int = NEVER
-    reads: int = 0
-    copies: list[Entry] = field(default_factory=list)
-    """Its reads that no later one covers."""
-    replaced: list[str] = field(default_factory=list)
-    """What edits to it have quoted."""
 
 
 @dataclass(slots=True, eq=False)
@@ -39,12 +26,13 @@ class Trace:
     """What has happened to one result since it arrived."""
 
     files: list[File]
+    names: int = 0
     fresh: int = 0
     """Its names that nobody has used yet, and that no newer result repeats."""
-    names: int = 0
-    echoes: int = 0
-    """Its names that were then used."""
     echoed: int = NEVER
+    """The last message to be the first to use one of its names."""
+    repeated: float = 0
+    """The share of its lines that newer reads of the same file repeat."""
     superseded: bool = False
     """A later read covers it, or the same call was made again."""
 
@@ -53,20 +41,23 @@ class Signals:
     def __init__(self, history: History) -> None:
         self.history = history
         self.traces: dict[Entry, Trace] = {}
-        self.said: set[bytes] = set()
-        """Names that appear outside results."""
         self.holders: dict[bytes, Trace] = {}
-        """For each other name, the newest result that has it."""
+        """For each name that only results have, the newest one that has it."""
+        self.spread: Counter[bytes] = Counter()
+        """How many results have had each such name."""
         self.mentioned: dict[str, int] = {}
         """For each word that could be a file's name, the last message whose prose has it."""
-        self.user_named: dict[str, int] = {}
+        self.user_documents: set[str] = set()
         self.folder_edited: dict[str, int] = {}
         self.last_edit = NEVER
+        self.edits_after_reads: Counter[bool] = Counter()
+        """Edits since the first turn, by whether they went by a read from an earlier turn."""
         self.todo: Entry | None = None
         self.todo_words: set[str] = set()
+        self._said: set[bytes] = set()
+        self._files = Files()
         self._attempts: dict[tuple[str, ...], Entry] = {}
-        self._files: dict[str, list[File]] = {}
-        self._latest: dict[tuple[str, ...], Trace] = {}
+        self._latest: dict[tuple[str, str], Entry] = {}
         self._read = 0
 
     def catch_up(self) -> None:
@@ -80,76 +71,72 @@ class Signals:
         return entry.call.status is Status.FAILED and self._attempts[_aim(entry)] is entry
 
     def _note_writing(self, index: int, message: Message) -> None:
-        for name in names_in(written_in(message)) - self.said:
-            self.said.add(name)
+        for name in names_in(written_in(message)) - self._said:
+            self._said.add(name)
             if holder := self.holders.pop(name, None):
                 holder.fresh -= 1
-                holder.echoes += 1
                 holder.echoed = index
-        prose = " ".join([*message.texts, *message.reasoning, *message.files])
-        words = dict.fromkeys((word for word in _words(prose) if "." in word), index)
-        self.mentioned.update(words)
-        if message.role == "user":
-            self.user_named.update(words)
+        for text in (*message.texts, *message.reasoning, *message.files):
+            dotted = [word for word in _words(text) if "." in word]
+            self.mentioned.update(dict.fromkeys(dotted, index))
+            if message.role == "user":
+                documents = [word for word in dotted if word.endswith(DOCUMENTS)]
+                self.user_documents.update(documents if len(documents) <= MOST_NAMED_DOCUMENTS else ())
 
     def _note_call(self, entry: Entry) -> None:
         call = entry.call
         about_files = call.kind in (Kind.READ, Kind.EDIT, Kind.COMMAND, Kind.WEB)
-        trace = self.traces[entry] = Trace([self._file(path) for path in call.paths] if about_files else [])
+        trace = self.traces[entry] = Trace([self._files.at(path) for path in call.paths] if about_files else [])
         if call.status is Status.RUNNING:
             return
-        self._note_names(entry, trace)
         self._attempts[_aim(entry)] = entry
+        if not call.cleared:
+            self._note_names(entry, trace)
         if call.status is Status.FAILED:
             return
         if call.kind is Kind.EDIT:
             self._note_edit(entry, trace)
-        elif not call.cleared:
+        elif not entry.untouchable:
             self._note_repeat(entry, trace)
         if call.kind is Kind.TODO:
             self.todo, self.todo_words = entry, set(_words(" ".join(_open_items(entry))))
 
     def _note_names(self, entry: Entry, trace: Trace) -> None:
-        names = names_in("" if entry.call.cleared else entry.call.result)
-        fresh = names - self.said
+        names = names_in(entry.call.result)
+        fresh = names - self._said
         trace.names, trace.fresh = len(names), len(fresh)
         for holder, lost in Counter(map(self.holders.get, fresh)).items():
             if holder:
                 holder.fresh -= lost
         self.holders.update(dict.fromkeys(fresh, trace))
+        self.spread.update(fresh)
 
     def _note_edit(self, entry: Entry, trace: Trace) -> None:
         self.last_edit = entry.message
         for file in trace.files:
             file.edited = self.folder_edited[file.folder] = entry.message
-            file.edits += 1
-            file.replaced.append(entry.call.replaced)
+            if file.copies and entry.turn > 1:
+                self.edits_after_reads[file.copies[-1].turn < entry.turn] += 1
 
     def _note_repeat(self, entry: Entry, trace: Trace) -> None:
         call = entry.call
         same = (call.tool, call.command or repr(call.input))
-        # A host may answer a repeated call with a mere "unchanged", which replaces nothing.
-        if (earlier := self._latest.get(same)) and 2 * trace.names >= earlier.names:
-            earlier.superseded = True
-        self._latest[same] = trace
+        if (earlier := self._latest.get(same)) and _is_no_stub(entry, earlier):
+            self.traces[earlier].superseded = True
+        self._latest[same] = entry
         for file in trace.files:
-            file.read = entry.message
-            file.reads += 1
             for older in file.copies:
-                if _covers(entry, older):
-                    self.traces[older].superseded = True
-            file.copies = [*(copy for copy in file.copies if not self.traces[copy].superseded), entry]
+                self.traces[older].superseded |= _covers(entry, older)
+            file.copies = [copy for copy in file.copies[-MOST_COPIES:] if not self.traces[copy].superseded]
+            self._note_overlap(entry, [older for older in file.copies if _overlaps(entry, older)])
+            file.copies.append(entry)
+            file.reads += 1
 
-    def _file(self, path: str) -> File:
-        """Relative and absolute spellings of a path give the same file."""
-        path = "/" + path.removeprefix("./").strip("/")
-        folder, _, name = path.lower().rpartition("/")
-        namesakes = self._files.setdefault(name, [])
-        for file in namesakes:
-            if file.path.endswith(path) or path.endswith(file.path):
-                return file
-        namesakes.append(File(path, name, folder))
-        return namesakes[-1]
+    def _note_overlap(self, entry: Entry, overlapped: list[Entry]) -> None:
+        lines = lines_in(entry.call.result) if overlapped else set()
+        for older in overlapped:
+            own, trace = lines_in(older.call.result), self.traces[older]
+            trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
 
 
 def _aim(entry: Entry) -> tuple[str, ...]:
@@ -159,14 +146,24 @@ def _aim(entry: Entry) -> tuple[str, ...]:
     return (call.tool, *(call.paths or command.split(maxsplit=2)[:2]))
 
 
+def _is_no_stub(newer: Entry, older: Entry) -> bool:
+    """A host may answer a repeated call with a mere "unchanged", which replaces nothing."""
+    return 2 * newer.tokens >= older.tokens
+
+
 def _covers(newer: Entry, older: Entry) -> bool:
     (first, last), (old_first, old_last) = newer.call.span, older.call.span
     alone = older.call.kind is Kind.READ and len(older.call.paths) == 1
-    return alone and 0 < first <= old_first and old_last <= last and 2 * newer.tokens >= older.tokens
+    return alone and 0 < first <= old_first and old_last <= last and _is_no_stub(newer, older)
+
+
+def _overlaps(newer: Entry, older: Entry) -> bool:
+    (first, last), (old_first, old_last) = newer.call.span, older.call.span
+    return len(newer.call.paths) == 1 and first <= old_last and old_first <= last
 
 
 def _words(text: str) -> Iterator[str]:
-    return (word.strip(".") for word in set(_WORD.findall(text.lower())))
+    return (word.rstrip(".") for word in set(_WORD.findall(text.lower())))
 
 
 def _open_items(todo: Entry) -> Iterator[str]:

@@ -2,9 +2,9 @@
 
 from jev_transform.cuts import Action, Cut
 from jev_transform.model import binds_thinking
+from jev_transform.proposals import LeftAlone
 from jev_transform.request import Occasion, Request
 from jev_transform.session import Session
-from jev_transform.timing import LeftAlone
 from jev_transform.transcript import tokens_in
 
 

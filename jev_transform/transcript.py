@@ -12,6 +12,8 @@ from msgspec import Struct
 CHARS_PER_TOKEN = 4
 ATTACHMENT_TOKENS = 1000
 CALL_OVERHEAD_TOKENS = 10
+SYSTEM_TOKENS = 10_000
+"""Assumed for the system prompt and tool list, which no transcript has."""
 WHOLE_FILE = (1, 1 << 30)
 
 

@@ -4,7 +4,6 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
 import { existsSync } from "node:fs"
 import { homedir } from "node:os"
 import { delimiter, isAbsolute, join } from "node:path"
-import { createInterface } from "node:readline"
 
 // `jev-compaction install` writes the worker's absolute path here.
 const INSTALLED_WORKER = ""
@@ -15,6 +14,8 @@ const DEADLINE_MS = 4000
 const BYTES_PER_EXTRA_MS = 4000
 const LONGEST_BACK_OFF_MS = 300_000
 const MOST_SESSIONS = 16
+const LONGEST_FRAME = 64 * 2 ** 20
+const GARBLED = "wrote something that is not a frame"
 
 // biome-ignore lint/suspicious/noExplicitAny: the hosts' objects have no types that we may import
 export type Json = any
@@ -57,12 +58,13 @@ function connect(hello: { host: string; version?: string; directory?: string; re
   const log: Log = (...entry) => quietly(() => report(...entry))
   const waiting = new Map<number, { settle: (frame?: Json) => void; allow: (ms: number) => void }>()
   const sessions = new Map<string, Known>()
+  const warnings = new Set<string>()
   let worker: { child: ChildProcessWithoutNullStreams; ready: Promise<Json> } | undefined
   let [lastId, failures, retryAt, warned, closed] = [0, 0, 0, false, isOn("JEV_COMPACTION_DISABLED")]
 
   function stop(problem?: string) {
     if (problem) worker?.child.kill("SIGKILL")
-    else worker?.child.stdin.end()
+    worker?.child.stdin.end()
     worker = undefined
     for (const { settle } of [...waiting.values()]) settle()
     if (!problem) return
@@ -74,6 +76,9 @@ function connect(hello: { host: string; version?: string; directory?: string; re
 
   function receive(line: string) {
     const frame = JSON.parse(line)
+    // A restarted worker does not know what the last one has said.
+    if (frame.level === "warn" && warnings.has(frame.text)) return
+    if (frame.level === "warn") warnings.add(frame.text)
     if (frame.type === "log") log(frame.level, frame.text, frame.toast)
     else if (frame.type === "asking") waiting.get(frame.id)?.allow(frame.ms + DEADLINE_MS / 2)
     else waiting.get(frame.id)?.settle(frame)
@@ -85,19 +90,25 @@ function connect(hello: { host: string; version?: string; directory?: string; re
     const path = workerPath()
     const child = spawn(path, ["worker"], { env: { ...env, PYTHONSAFEPATH: "1" }, windowsHide: true })
     const fail = (problem: string) => worker?.child === child && stop(problem)
-    let lastWords = ""
+    let [lastWords, unfinished] = ["", ""]
     child.on("error", (error: Json) => fail(`cannot be started at ${path} (${error.code})`))
     child.on("close", (code, signal) =>
       fail(`exited (${signal ?? code}) ${lastWords.trim().split("\n").at(-1)}`.trim()),
     )
     child.stdin.on("error", () => {})
     child.stderr.on("data", (chunk) => (lastWords = String(chunk.subarray(-300))))
-    createInterface({ input: child.stdout }).on("line", (line) => {
+    // Not `readline`: it buffers without limit, and also breaks at U+2028, which JSON leaves unescaped.
+    child.stdout.setEncoding("utf8").on("data", (chunk: string) => {
+      if (worker?.child !== child) return
+      const lines = chunk.split("\n")
+      lines[0] = unfinished + lines[0]
+      unfinished = lines.pop() as string
       try {
-        if (worker?.child === child) receive(line)
+        lines.forEach(receive)
       } catch {
-        fail("wrote something that is not a frame")
+        fail(GARBLED)
       }
+      if (unfinished.length > LONGEST_FRAME) fail(GARBLED)
     })
     // An idle worker must not keep the host alive. It exits when its stdin closes.
     for (const handle of [child, child.stdin, child.stdout, child.stderr] as Json[]) handle.unref?.()
@@ -150,7 +161,9 @@ function connect(hello: { host: string; version?: string; directory?: string; re
     }
     let reply = await send(known.base)
     if (reply?.type === "resend") reply = await send(0)
-    if (reply?.type === "edits" && Array.isArray(reply.edits ?? [])) {
+    const fit = (edits: Json) => Array.isArray(edits) && edits.every((edit) => steps[edit?.message])
+    if (reply?.type === "edits" && !fit(reply.edits ?? [])) stop(GARBLED)
+    else if (reply?.type === "edits") {
       Object.assign(known, { base: reply.id, steps, edits: reply.edits ?? known.edits, pinned: reply.pinned })
       failures = 0
       return { ...reply, edits: known.edits }
@@ -241,7 +254,8 @@ const atLeast = (version: string, least: string) => version.localeCompare(least,
 
 /** A message without the bulk that the model never sees. */
 function slim({ info, parts }: Json) {
-  const { role, providerID, modelID, tokens } = info
+  const { role, providerID, modelID } = info
+  const tokens = info.summary === true ? undefined : info.tokens // a summary reports the history that it replaced
   return {
     info: { role, providerID, modelID, tokens, time: { created: info.time?.created } },
     parts: parts.map(slimPart),
@@ -250,7 +264,8 @@ function slim({ info, parts }: Json) {
 
 function slimPart({ type, text, ignored, filename, tool, state, metadata }: Json) {
   const signed = isSigned(metadata)
-  if (type !== "tool") return { type, text, ignored, filename, metadata: signed }
+  if (type === "file") return { type, filename, metadata: signed }
+  if (type !== "tool") return { type, text, ignored: ignored ? true : undefined, metadata: signed }
   const { status, input, output, error, attachments, time, metadata: extra } = state
   const { exit, interrupted, loaded } = extra ?? {}
   return {

@@ -1,0 +1,41 @@
+"""What a replay compares: no plugin, plain masking, and the real engine on a ledger of its own."""
+
+from collections.abc import Sequence
+
+from bridge.replay.simulation import Policy
+from jev_transform.cuts import Action, Edit
+from jev_transform.engine import Engine
+from jev_transform.model import Model
+from jev_transform.request import Outcome, Request
+from jev_transform.session import Session
+from jev_transform.transcript import Message, Status
+
+MASKED_AFTER_MESSAGES = 10
+MASK = "[This old result has been hidden]"
+
+
+async def no_plugin(messages: Sequence[Message], now: int) -> list[Edit]:
+    return []
+
+
+async def masking(messages: Sequence[Message], now: int) -> list[Edit]:
+    """Hides every result older than ten messages."""
+    return [
+        Edit(Action.TRUNCATE, index, place, MASK)
+        for index in range(1, len(messages) - MASKED_AFTER_MESSAGES)
+        for place, call in enumerate(messages[index].calls)
+        if call.status is not Status.RUNNING and len(call.result) > len(MASK)
+    ]
+
+
+def pruning(engine: Engine, session: Session, model: Model, commits: dict[int, Outcome] | None = None) -> Policy:
+    """`commits` collects each outcome that cut something, by the length of its history."""
+
+    async def policy(messages: Sequence[Message], now: int) -> list[Edit]:
+        session.update(messages)
+        outcome = await engine.step(session, Request(now=now, model=model))
+        if outcome.freed and commits is not None:
+            commits[len(messages)] = outcome
+        return outcome.edits
+
+    return policy

@@ -1,0 +1,139 @@
+"""The provider's side of a replay: what each request costs, and whether it still holds what the reply needed."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bridge.replay.evidence import Need
+from jev_transform.cuts import Action, Edit
+from jev_transform.model import Model, cache_life_s, has_breakpoints, read_share, write_share
+from jev_transform.transcript import (
+    SYSTEM_TOKENS,
+    Message,
+    Usage,
+    input_tokens,
+    message_tokens,
+    prose_tokens,
+    result_tokens,
+    tokens_in,
+)
+
+MODELS = {
+    "breakpoint": Model(id="claude", input_price=3, cache_read_price=0.3, cache_write_price=3.75),
+    "prefix": Model(id="gpt", input_price=3, cache_read_price=0.3),
+    "bound": Model(id="claude-5-1", input_price=3, cache_read_price=0.3, cache_write_price=3.75),
+}
+
+Policy = Callable[[Sequence[Message], int], Awaitable[list[Edit]]]
+"""The edits for a history, at a time in milliseconds."""
+
+_Edits = dict[tuple[int, int | None], Edit]
+
+
+class Point(NamedTuple):
+    """One request."""
+
+    message: int
+    """The index of the reply that it produced."""
+    tokens: int
+    cost: float
+    """In plain input tokens."""
+    changed: bool
+    """Old messages differ from the request before."""
+    broke_cache: bool
+
+
+@dataclass
+class Run:
+    points: list[Point] = field(default_factory=list)
+    kept: list[Need] = field(default_factory=list)
+    lost: list[Need] = field(default_factory=list)
+    overflows: int = 0
+
+    @classmethod
+    def joined(cls, runs: Sequence["Run"]) -> "Run":
+        return cls(
+            [point for run in runs for point in run.points],
+            [need for run in runs for need in run.kept],
+            [need for run in runs for need in run.lost],
+            sum(run.overflows for run in runs),
+        )
+
+    @property
+    def cost(self) -> float:
+        return sum(point.cost for point in self.points)
+
+    @property
+    def tokens(self) -> int:
+        return sum(point.tokens for point in self.points)
+
+
+async def play(messages: Sequence[Message], needs: Sequence[list[Need]], policy: Policy, model: Model) -> Run:
+    """One stretch. It ends early where it outgrows the model's limit, since the host would summarise."""
+    run, wire = Run(), _Wire()
+    last_time = 0
+    for index, reply in enumerate(messages):
+        if index and reply.role == "assistant":
+            now = reply.time or last_time
+            unchanged = wire.take(await policy(wire.messages, now), keeps_prefix=not has_breakpoints(model))
+            if 0 < model.context_limit < wire.tokens:
+                run.overflows = 1
+                break
+            warm = bool(run.points) and now - last_time <= cache_life_s(model) * 1000
+            cached = 0 if not warm else run.points[-1].tokens if unchanged is None else unchanged
+            cost = cached * read_share(model) + (wire.tokens - cached) * write_share(model)
+            changed = unchanged is not None
+            run.points.append(Point(index, wire.tokens, cost, changed, changed and warm))
+            for need in needs[index]:
+                (run.kept if wire.holds(need) else run.lost).append(need)
+            reply, last_time = replace(reply, model=model.id, usage=Usage(prompt=wire.tokens, cached=cached)), now
+        wire.append(reply)
+    return run
+
+
+class _Wire:
+    """The history as the provider gets it."""
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self._sizes: list[int] = []
+        self._edits: _Edits = {}
+        self._sent = 0
+
+    @property
+    def tokens(self) -> int:
+        return SYSTEM_TOKENS + sum(self._sizes)
+
+    def append(self, message: Message) -> None:
+        self.messages.append(message)
+        self._sizes.append(message_tokens(message))
+
+    def take(self, edits: list[Edit], *, keeps_prefix: bool) -> int | None:
+        """Applies a request's edits. If they change what was sent before: the tokens that stay cached."""
+        before, sent = self._edits, self._sent
+        self._edits, self._sent = {(edit.message, edit.call): edit for edit in edits}, len(self.messages)
+        changed = {
+            at for at, call in before.keys() | self._edits if before.get((at, call)) != self._edits.get((at, call))
+        }
+        for index in changed:
+            self._sizes[index] = self._size(index)
+        if min(changed, default=sent) >= sent:
+            return None
+        return SYSTEM_TOKENS + (sum(self._sizes[: min(changed)]) if keeps_prefix else 0)
+
+    def holds(self, need: Need) -> bool:
+        edits = (self._edits.get(place) or self._edits.get((place[0], None)) for place in need.sources)
+        return any(not e or e.action is Action.DROP_REASONING or need.text in (e.text or "") for e in edits)
+
+    def _size(self, index: int) -> int:
+        message, whole = self.messages[index], self._edits.get((index, None))
+        if whole and whole.action is Action.DROP_MESSAGE:
+            return 0
+        size = prose_tokens(replace(message, reasoning=()) if whole else message)
+        for place, call in enumerate(message.calls):
+            edit = self._edits.get((index, place))
+            if not edit or edit.text is not None:
+                size += input_tokens(call) + (tokens_in(edit.text or "") if edit else result_tokens(call))
+        return size

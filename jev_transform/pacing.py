@@ -1,0 +1,34 @@
+"""What the timing remembers of a session between requests. Losing it only delays a cut."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from jev_transform.history import Entry
+
+
+class Pacing:
+    def __init__(self) -> None:
+        self.carried: Counter[str] = Counter()
+        """For how many requests each call has been sent while stale."""
+        self.shortfall: Counter[str] = Counter()
+        """How many tokens less than estimated each call's real text freed."""
+        self.committed_at = 0
+        """The history's length at the last commit."""
+        self.room_cut_at: int | None = None
+        self.next_look = 0
+        self.last_reason = ""
+        self._looked_at: int | None = None
+
+    def note_stale(self, entries: Iterable[Entry], length: int, pinned: int, newest_cut: int) -> None:
+        for entry in entries:
+            if self._looked_at is None:  # a resumed session: guess half of the time that it could have been stale
+                self.carried[entry.key] = max(1, (length - pinned - max(entry.message, newest_cut)) // 2)
+            else:
+                self.carried[entry.key] += max(0, length - self._looked_at)
+        self._looked_at = length
+
+    def note_commit(self, keys: Iterable[str], length: int, *, for_room: bool) -> None:
+        for key in keys:
+            del self.carried[key]
+        self.committed_at, self.next_look = length, 0
+        self.room_cut_at = length if for_room else None

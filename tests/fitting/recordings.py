@@ -1,0 +1,43 @@
+"""Recorded sessions for fitting and for the studies. A file is named REPOSITORY-NUMBER."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from bridge.replay.evidence import needs_of
+from bridge.replay.figures import figures
+from bridge.replay.policies import no_plugin, pruning
+from bridge.replay.simulation import Run, play
+from bridge.session_files import read_session_file
+from jev_transform.engine import Engine
+from jev_transform.ledger import Ledger
+from jev_transform.request import Abilities
+from jev_transform.session import Session
+from jev_transform.settings import Settings
+
+
+class Recorded(NamedTuple):
+    folder: str
+    repository: str
+    stretches: list
+    """Pairs of messages and their needs."""
+
+
+def load(path):
+    path = Path(path)
+    stretches = [(messages, needs_of(messages)) for messages in read_session_file(path)[1].stretches]
+    return Recorded(path.parent.name, path.name.split(".")[0].rsplit("-", 1)[0], stretches)
+
+
+def replayed(sessions, model, weights_for, judge_for=lambda messages, needs: None, settings=None):
+    """The figures when each session runs with `weights_for(session)`."""
+
+    def run(session, policy_for):
+        return Run.joined([anyio.run(play, *each, policy_for(session, *each), model) for each in session.stretches])
+
+    def ours(session, messages, needs):
+        engine = Engine(settings or Settings(), judge_for(messages, needs), Ledger(), weights=weights_for(session))
+        return pruning(engine, Session("replay", Abilities(recall=True)), model)
+
+    return figures([run(each, ours) for each in sessions], [run(each, lambda *_: no_plugin) for each in sessions])
