@@ -7,7 +7,7 @@ from importlib.metadata import version
 from bridge.cli.terminal import complain
 from jev_transform.errors import CompactionError
 
-COMMANDS = ("prune", "install", "uninstall", "doctor", "status", "log", "on", "off", "refresh")
+COMMANDS = ("prune", "replay", "install", "uninstall", "doctor", "status", "log", "on", "off", "refresh")
 
 
 def dispatch(argv: list[str]) -> int:
