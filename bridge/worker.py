@@ -131,7 +131,7 @@ class Worker:
 def _explained(error: Exception) -> str:
     if isinstance(error, CompactionError):
         return str(error)
-    if isinstance(error, msgspec.ValidationError):
+    if isinstance(error, msgspec.DecodeError | UnicodeDecodeError):
         return f"The host sent a message that we cannot read ({error}). Upgrade jev-compaction."
     # Another exception's own words could hold conversation text or a key.
     return f"Unexpected {type(error).__name__} in the worker. Please report it."

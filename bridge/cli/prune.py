@@ -3,11 +3,13 @@
 import argparse
 import gzip
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import anyio
 import msgspec
+import zstandard
 
 from bridge.cli import sources
 from bridge.cli.terminal import complain, logger, say, show_json, show_table
@@ -24,6 +26,7 @@ from jev_transform.settings import Settings
 from jev_transform.transcript import Status
 
 TITLE_WIDTH = 56
+PACKERS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".zstd": zstandard.compress}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -96,4 +99,4 @@ def _write(values: list[Any], output: Path, source: Path) -> None:
     if output.exists() and source.exists() and output.samefile(source):
         raise InputError(f"{output} is the session itself. Give --output another name, so that nothing is lost.")
     data = "".join(f"{json.dumps(value)}\n" for value in values).encode()
-    output.write_bytes(gzip.compress(data) if output.suffix == ".gz" else data)
+    output.write_bytes(PACKERS.get(output.suffix, bytes)(data))

@@ -15,7 +15,9 @@ PIPED_WIDTH = 160
 
 
 def plain(text: str) -> str:
-    return "".join(char if char.isprintable() else "\N{REPLACEMENT CHARACTER}" for char in text)
+    """Also leaves out what the output's encoding lacks, as a pipe's may on Windows."""
+    printable = "".join(char if char.isprintable() else "\N{REPLACEMENT CHARACTER}" for char in text)
+    return printable.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding)
 
 
 def console(*, stderr: bool = False) -> Console:
