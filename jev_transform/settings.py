@@ -76,7 +76,7 @@ def parse_settings(values: Mapping[str, str]) -> tuple[Settings, list[str]]:
 def _convert(text: str, annotation: object) -> object:
     if annotation is str:
         return text
-    word = text.lower()
+    word = f"0{text}" if text.startswith(".") else text.lower()
     word = _SWITCH_WORDS.get(word, word) if annotation is _Switch else word
     return msgspec.convert(word, annotation, strict=False)
 
