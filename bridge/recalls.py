@@ -26,12 +26,15 @@ def answer(query: str, session: str, messages: Sequence[Message], host: Host, le
         cut |= {digest for digest in [*archived, *originals] if digest.startswith(tuple(marked))}
         originals = archived | originals
 
+    searchable = [original for digest, original in originals.items() if digest in cut]
     wanted = recall.parse_id(query)
     if not wanted:
-        return Text(recall.search(query, [original for digest, original in originals.items() if digest in cut]))
+        return Text(recall.search(query, searchable))
     name, page = wanted
     digest = next((digest for digest in originals if digest.startswith(name)), None)
     if not digest:
-        return Text(recall.gone(name))
+        # A short commit hash, or a date, looks just like an id.
+        is_word = name not in marked and any(name in original.text for original in searchable)
+        return Text(recall.search(name, searchable) if is_word else recall.gone(name))
     message, call = next((at for at in calls if digests[at] == digest and page == 1), (None, None))
     return Text(recall.page_of(originals[digest], page, host.page_bytes, host.page_lines), message, call)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from jev_transform.ledger import Original
 from jev_transform.markers import ID_LENGTH
 
+MOST_WORDS = 32
 MOST_HITS = 10
 LINES_A_HIT = 3
 LINE_CHARS = 200
@@ -38,16 +40,23 @@ def gone(name: str) -> str:
 
 def search(query: str, originals: Sequence[Original]) -> str:
     """The newest results that have every word, each with its id and a few matching lines."""
-    words = query.lower().split()
+    words = query.strip("\"' ").lower().split()[:MOST_WORDS]
     hits = [o for o in reversed(originals) if _has_all(words, f"{o.title}\n{o.text}".lower())]
     if not hits:
         return f"None of the {len(originals)} cut results that are still stored has all of those words."
     rows = [f"{len(hits)} cut result(s) match. Call jev_recall with an id for the whole result."]
     for hit in hits[:MOST_HITS]:
-        lines = [line for line in hit.text.split("\n") if any(word in line.lower() for word in words)]
         rows.append(f"{hit.digest[:ID_LENGTH]}: {hit.title} ({len(hit.text)} chars)")
-        rows += [f"    {line[:LINE_CHARS]}" for line in lines[:LINES_A_HIT]]
+        rows += [f"    {line}" for line in islice(_matching_lines(words, hit.text), LINES_A_HIT)]
     return "\n".join(rows)
+
+
+def _matching_lines(words: list[str], text: str) -> Iterator[str]:
+    """Of a long line, the part with its first match."""
+    for line in text.split("\n"):
+        if places := [at for at in map(line.lower().find, words) if at >= 0]:
+            start = max(0, min(min(places) - LINE_CHARS // 2, len(line) - LINE_CHARS))
+            yield line[start : start + LINE_CHARS]
 
 
 def _has_all(words: list[str], text: str) -> bool:
