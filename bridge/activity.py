@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from jev_transform.database import Database
 from jev_transform.environment import state_folder
+from jev_transform.errors import InputError
 from jev_transform.ledger import DAY_S, IDLE_DAYS
 from jev_transform.model import Model
 from jev_transform.request import Outcome
@@ -98,6 +99,12 @@ class Activity:
         """The most recent first."""
         with self._database.transaction() as db:
             return [SessionActivity(*row) for row in db.execute("SELECT * FROM sessions ORDER BY seen DESC")]
+
+    def session(self, name: str) -> SessionActivity:
+        for each in self.sessions():
+            if each.id == name:
+                return each
+        raise InputError(f"No session {name} has been seen. `jev-compaction status` lists them.")
 
     def events(self) -> list[Event]:
         """The oldest first."""

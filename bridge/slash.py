@@ -12,14 +12,19 @@ def answer(name: str, session: str, judge: str, settings: Settings, switches: Sw
         switches.turn(on=name == "on", project=False)
         return switches.hold() or "Pruning is on."
     if name == "refresh":
-        switches.ask_refresh(session)
-        return "A pass will run at the next request."
+        return refresh(switches, session)
     own = next((each for each in activity.sessions() if each.id == session), None)
     status = summary(own) if own else "This session has made no request yet."
     if name != "diagnostics":
         return status
     warnings = [event.text for event in activity.events() if event.level == "warn"][-RECENT_WARNINGS:]
     return "\n".join([f"Judge: {judge}", f"Switch: {switches.hold() or 'on'}", repr(settings), status, *warnings])
+
+
+def refresh(switches: Switches, session: str) -> str:
+    switches.ask_refresh(session)
+    hold = switches.hold()
+    return f"The pass has to wait: pruning is {hold}." if hold else "A pass will run at the next request."
 
 
 def summary(session: SessionActivity) -> str:

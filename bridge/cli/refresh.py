@@ -1,8 +1,11 @@
 """Force a pass at the next request, whatever it costs in cache. The guards still hold."""
 
 import argparse
+from pathlib import Path
 
+from bridge.activity import Activity
 from bridge.cli.terminal import say
+from bridge.slash import refresh
 from bridge.switches import Switches
 
 
@@ -11,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    Switches(None).ask_refresh(arguments.session)
-    say("A pass will run at the next request.")
+    if arguments.session:
+        Activity().session(arguments.session)
+    say(refresh(Switches(Path.cwd()), arguments.session))
     return 0

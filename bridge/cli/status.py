@@ -9,7 +9,6 @@ from bridge.activity import Activity, SessionActivity
 from bridge.cli.terminal import clock, say, show_json, show_table
 from bridge.slash import dollars, summary
 from bridge.switches import Switches
-from jev_transform.errors import InputError
 from jev_transform.ledger import Ledger, ledger_path
 from jev_transform.markers import ID_LENGTH
 
@@ -20,14 +19,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    sessions = Activity().sessions()
-    if not arguments.session:
-        _show_all(sessions, arguments.json)
-        return 0
-    own = next((each for each in sessions if each.id == arguments.session), None)
-    if not own:
-        raise InputError(f"No session {arguments.session} has been seen. `jev-compaction status` lists them.")
-    _show_one(own, arguments.json)
+    if arguments.session:
+        _show_one(Activity().session(arguments.session), arguments.json)
+    else:
+        _show_all(Activity().sessions(), arguments.json)
     return 0
 
 
