@@ -1,0 +1,87 @@
+"""The real worker, which misbehaves once when the file named on its command line says how."""
+
+import json
+import os
+import signal
+import sqlite3
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from bridge import frames
+from bridge.worker import serve
+
+FAULT = Path(sys.argv[1])
+pipe, connect = sys.stdout.buffer, sqlite3.connect
+
+
+def due(fault):
+    armed = FAULT.exists() and FAULT.read_text() == fault
+    if armed:
+        FAULT.unlink()
+    return armed
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def say(data):
+    pipe.write(data)
+    pipe.flush()
+
+
+def watched_connection(*arguments, **options):
+    connection, inserted = connect(*arguments, **options), []
+
+    def before(statement):
+        if statement.startswith("INSERT INTO cuts"):
+            inserted.append(statement)
+            if due("dies before a commit"):
+                die()
+        if statement == "COMMIT" and inserted and due("dies during a commit"):
+            die()
+
+    # With a one-page cache, a transaction reaches the file before it is committed.
+    connection.execute("PRAGMA cache_size = 1")
+    connection.set_trace_callback(before)
+    return connection
+
+
+def before_edits(frame):
+    if due("dies after a commit"):
+        die()
+    if due("is stopped"):
+        os.kill(os.getpid(), signal.SIGSTOP)
+    if due("writes garbage"):
+        say(b"\xff\x00Traceback (most recent call last):\n")
+    if due("writes half a frame"):
+        say(frame[: len(frame) // 2])
+        die()
+    if due("floods stderr"):
+        sys.stderr.write("noise " * 5_000_000)
+    if due("answers late"):
+        time.sleep(5)
+
+
+def write(frame):
+    value = json.loads(frame)
+    if value["type"] == "edits":
+        before_edits(frame)
+        if due("edits what is not there"):
+            frame = json.dumps({**value, "edits": [{"action": "remove", "message": 10**6}]}).encode() + b"\n"
+    if os.environ.get("WORKER_AGE") == "newer":
+        say(b'{"type": "progress", "share": 0.5}\n')
+        frame = json.dumps({**value, "protocol": frames.PROTOCOL + 1, "novelty": [1]}).encode() + b"\n"
+    say(frame)
+    if value["type"] == "edits" and due("never ends a line"):
+        while True:
+            say(b"x" * 2**20)
+
+
+if os.environ.get("WORKER_AGE") == "older":
+    frames.PROTOCOL -= 1
+sqlite3.connect = watched_connection
+sys.stdout = SimpleNamespace(buffer=SimpleNamespace(write=write, flush=pipe.flush))
+serve()
