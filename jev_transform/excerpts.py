@@ -25,12 +25,14 @@ def excerpt(entry: Entry, signals: Signals, head_chars: int, budget: int, recall
     chosen, notes = outline(entry, signals, lines, first, budget), set()
     if is_log(call):
         chosen |= end_and_failures(lines, first)
+    elif call.kind is Kind.SEARCH:
+        chosen |= {index for index in _file_headers(lines, chosen) if index >= max(first, 1)}
     elif call.kind is Kind.READ and not trace.superseded and any(f.name.endswith(MARKDOWN) for f in trace.files):
         notes = {index for index in status_notes.status_notes(call.result) if index >= first}
         # A stray line of prose could pass for part of a note.
         chosen = notes or chosen
 
-    kept = [head, *([status_notes.LABEL] if notes else [])] if head else [status_notes.LABEL] * bool(notes)
+    kept = list(filter(None, [head, status_notes.LABEL if notes else ""]))
     # A head that stops inside a line leaves a gap even before the very next one.
     previous = first - 1 if call.result[len(head) : len(head) + 1] == "\n" or not head else -2
     for index in sorted(chosen):
@@ -41,6 +43,19 @@ def excerpt(entry: Entry, signals: Signals, head_chars: int, budget: int, recall
 
 
 def _head(text: str, head_chars: int) -> str:
-    """At least `head_chars` characters, to the end of their line unless that is far off."""
-    end = text.find("\n", head_chars, head_chars + LONGEST_LINE_TO_FINISH)
-    return text[: end if head_chars and end >= 0 else head_chars]
+    """Whole lines, as near `head_chars` as may be. Only a first line that is far too long is cut short."""
+    reach = head_chars + LONGEST_LINE_TO_FINISH
+    end = f"{text[:reach]}\n".find("\n", head_chars, reach)
+    end = end if end >= 0 else text.rfind("\n", 0, head_chars)
+    return text[: end if head_chars and end > 0 else head_chars]
+
+
+def _file_headers(lines: list[str], chosen: set[int]) -> set[int]:
+    """Search hits that stand under a `path:` line would seem to be another file's without it."""
+    headers, latest = set(), 0
+    for index, line in enumerate(lines):
+        if not line[:1].isspace() and line.rstrip().endswith(":"):
+            latest = index
+        elif index in chosen and line[:1].isspace():
+            headers.add(latest)
+    return headers

@@ -10,9 +10,11 @@ FAILURE_CHARS = 1200
 
 # Word boundaries keep `test_error_message PASSED` and the crate `thiserror` out.
 _FAILURE = re.compile(
-    r"""\b(?i:errors?|fail|failed|failures?|failing|fatal|panic|panicked|exception|traceback|denied
+    r"""\b(?i:error|(?<!-)errors|fail|failed|failures?|failing|fatal|panic|panicked|exception|traceback|denied
         |timed\ out|segmentation\ fault|aborted|killed|not\ found|not\ ok|cannot|unable\ to)\b
-    | [a-z](?:Error|Exception)\b | \bERR! | [✗✘✖\u00d7❌] | ^E\ \ """,
+    | [a-z](?:Error|Exception)\b | \bERR! | [✗✘✖\u00d7❌] | ^E[ ]{2}
+    | \.[FE]{1,200}(?:\.\.|\ {1,200}\[)  # among a test runner's dots
+    """,
     re.VERBOSE,
 )
 _PASS = re.compile(r"^\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)|\bPASSED\b[ \[\]\d%]{0,200}$|\.\.\. ok$")

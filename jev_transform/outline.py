@@ -10,8 +10,6 @@ from jev_transform.quotes import unnumbered, words_only
 from jev_transform.signals import Signals
 from jev_transform.transcript import Kind
 
-DECLARATION_WORTH = 0.5
-
 _DECLARATION = re.compile(
     r"\s*+(?:(?:export|default|pub|public|private|protected|static|async|abstract|final) ){0,4}"
     r"(?:def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|##{1,3}) "
@@ -35,9 +33,7 @@ def _worth_of_lines(entry: Entry, signals: Signals, first: int) -> dict[int, flo
     declarations = []
     if entry.call.kind is Kind.READ and not trace.superseded:
         declarations = [index for index, line in enumerate(unnumbered(text)) if _DECLARATION.match(line)]
-    worth = defaultdict(float, dict.fromkeys(declarations, DECLARATION_WORTH))
-    if not trace.fresh:
-        return worth
+    worth: dict[int, float] = defaultdict(float)
     plain = words_only(text)
     counts, lines = Counter(plain.split()), plain.split(b"\n")
     fresh = {word for word in counts if signals.holders.get(word) is trace}
@@ -46,4 +42,6 @@ def _worth_of_lines(entry: Entry, signals: Signals, first: int) -> dict[int, flo
         if own := fresh.intersection(lines[index].split()):
             fresh -= own
             worth[index] += sum(1 + log(signals.spread[name] * counts[name]) for name in sorted(own))
+    for index in declarations:
+        worth[index] = 1 + 2 * worth[index]
     return worth

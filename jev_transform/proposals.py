@@ -13,12 +13,15 @@ from jev_transform.judges.local import Estimate, could_be_edited
 from jev_transform.signals import Signals
 from jev_transform.transcript import CHARS_PER_TOKEN
 
-EDIT_RISK_PER_TOKEN = 1.7e-5
+EDIT_RISK_PER_TOKEN = 1.5e-5
+IN_HAND_FACTOR = 2
+"""An edit that belongs to the work in hand quotes far more lines than a later touch-up does."""
+IN_HAND_MESSAGES = 20
 EDITING_MESSAGES = 6
 """A file edited this recently is still being edited."""
 
 # The outline's budget, in characters, is this times the chance of use to this power.
-OUTLINE_CHARS = 18_000
+OUTLINE_CHARS = 15_000
 OUTLINE_POWER = 1.3
 LARGEST_OUTLINE_SHARE = 0.5
 LEAST_OUTLINE_CHARS = 200
@@ -72,12 +75,21 @@ def propose(
         editing = any(now - file.edited <= EDITING_MESSAGES for file in trace.files)
         edit = 1 if editing else _chance(odds.edit)
         reason = "its file is being edited" if editing else f"{edit:.0%} chance that an edit quotes it"
-        if edit > EDIT_RISK_PER_TOKEN * pressure * (freed + freed_before):
+        if edit * (IN_HAND_FACTOR if _in_hand(entry, signals) else 1) > EDIT_RISK_PER_TOKEN * pressure * (
+            freed + freed_before
+        ):
             return Proposal(entry, Verdict.KEEP, reason)
     # Estimates are rough, so a second cut has to promise a good part of what is left.
     if freed <= LEAST_GAIN_TOKENS or (freed_before and freed < LEAST_SECOND_CUT_SHARE * (entry.tokens - freed_before)):
         return Proposal(entry, Verdict.KEEP, "too little to gain")
     return Proposal(entry, Verdict.TRUNCATE, reason, freed, budget)
+
+
+def _in_hand(entry: Entry, signals: Signals) -> bool:
+    """Read in this turn, or lately in preparation for edits that have not begun."""
+    lately = len(signals.history.messages) - IN_HAND_MESSAGES
+    planning = entry.message >= lately and signals.last_edit < entry.message
+    return entry.turn == signals.history.turn or planning
 
 
 def _chance(log_odds: float) -> float:

@@ -23,7 +23,8 @@ _PROGRESS = re.compile(
       ^\s{0,12}(?P<step>Compiling|Checking|Downloading|Downloaded|Fresh|Adding|Unpacking|Setting\ up|Pulling
         |Preparing\ to\ unpack|Selecting\ previously|Get:|go:\ downloading|Building|Fetching|Extracting
         |npm\ (?:http|timing|info|sill|verb))
-    | ^\s{0,12}(?P<pip>Collecting|Using\ cached|Requirement\ already\ satisfied|Obtaining\ dependency|━)
+    | ^\s{0,12}(?P<pip>Collecting|Using\ cached|Requirement\ already\ satisfied|Obtaining\ dependency
+        |Processing\ \S{1,300}\.whl|━)
     | (?P<passed>\bPASSED\b|\.\.\.\ ok$|^\s{0,12}(?:[✓✔√]|\(pass\)|PASS\b|ok\s|---\ PASS|===\ RUN))
     | (?P<bar>[=\#█▓━.]{10}|\[\ {0,3}\d{1,3}%\]|\d%\||^\s{0,12}\[\ {0,6}\d{1,6}/\d{1,6}\]
         |^\s{0,12}(?i:progress|step|epoch|processing)\b.{0,40}\d)

@@ -14,7 +14,7 @@ LEAST_BATCH_TOKENS = 2000
 LEAST_SHARE_OF_ESTIMATE = 0.8
 REQUESTS_AHEAD = 4
 """A session that has come this far is taken to go on for at least this long."""
-LARGEST_BET = 0.12
+LARGEST_BET = 0.1
 """The session could end with the very next reply, so a rewrite may cost only this share of its bill so far."""
 
 
