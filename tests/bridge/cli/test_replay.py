@@ -1,0 +1,99 @@
+import gzip
+import json
+import os
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+from tests.doubles.jev import JevDouble
+from tests.paths import CORPUS, DEMO, WORKER, needs_corpus
+
+
+def replay(*arguments, **env):
+    return subprocess.run([WORKER, "replay", *arguments], capture_output=True, text=True, env=os.environ | env)
+
+
+def figures(*arguments, **env):
+    return json.loads(replay(*arguments, "--json", **env).stdout)["alternatives"]
+
+
+def test_bundled_session_is_shown_beside_the_alternatives_and_nothing_is_stored(scratch_home):
+    done = replay(DEMO)
+    assert done.returncode == 0
+    assert done.stdout.split("\n")[1].split() == ["no", "plugin", "jev-compaction", "eager", "mode", "plain", "masking"]
+    for row in ("bill", "tokens sent", "peak context", "names kept", "lines kept", "cache breaks", "Jev requests"):
+        assert f"\n{row} " in done.stdout
+    assert list(scratch_home.rglob("*")) == []
+
+
+def test_bundled_session_costs_less_with_us_and_more_with_masking():
+    result = figures(DEMO)
+    assert result["jev-compaction"]["bill"] < result["no plugin"]["bill"] == 1 < result["plain masking"]["bill"]
+    assert result["jev-compaction"]["peak"] < result["no plugin"]["peak"]
+
+
+def test_hosted_judge_is_asked_only_when_it_is_named():
+    with JevDouble() as jev:
+        assert figures(DEMO, **jev.env)["eager mode"]["jev_requests"] == 0
+        assert jev.received == []
+        result = figures(DEMO, "--judge", "custom", **jev.env)
+    careful, eager = (result[name]["jev_requests"] for name in ("jev-compaction", "eager mode"))
+    assert 0 < careful < eager
+    assert careful + eager == len(jev.received)
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_page_is_self_contained_and_session_text_stays_text(tmp_path):
+    hostile = "<script>alert(1)</script><img src=x>"
+    export = json.loads(gzip.decompress(DEMO.read_bytes()))
+    for part in (part for message in export["messages"] for part in message["parts"] if part.get("tool") == "bash"):
+        part["state"]["input"]["command"] = f"{hostile} \ud83d {part['id']}"
+    session = tmp_path / "<b>.json"
+    session.write_text(json.dumps(export))
+    assert replay(session, "--html", tmp_path / "page.html").returncode == 0
+    page = Page((tmp_path / "page.html").read_text())
+    names = [tag for tag, _ in page.tags]
+    assert hostile in page.text
+    assert not {"script", "img", "b", "link"} & set(names)
+    assert not any("src" in attributes or "href" in attributes for _, attributes in page.tags)
+    assert names.count("polyline") == 4
+    assert any(attributes.get("class") == "commit" for tag, attributes in page.tags if tag == "line")
+
+
+def test_page_is_not_written_over_a_session(tmp_path):
+    session = tmp_path / "session.json.gz"
+    session.write_bytes(DEMO.read_bytes())
+    done = replay("--html", session, DEMO)
+    assert (done.returncode, session.read_bytes()) == (1, DEMO.read_bytes())
+    assert "ends in .html" in done.stderr
+
+
+def test_session_with_no_request_is_drawn_too(tmp_path):
+    (tmp_path / "empty.json").write_text('{"info": {}, "messages": []}')
+    assert replay(tmp_path / "empty.json", "--html", tmp_path / "page.html").returncode == 0
+    assert "No cut was worth making" in (tmp_path / "page.html").read_text()
+
+
+@needs_corpus
+@pytest.mark.parametrize(
+    ("folder", "cache", "bill", "kept"),
+    [("opencode", "breakpoint", 0.80, 0.98), ("opencode", "prefix", 0.84, 0.98), ("pi", "breakpoint", 0.85, 0.95)],
+)
+def test_recorded_sessions_cost_less_and_keep_their_evidence(folder, cache, bill, kept):
+    ours = figures(*sorted((CORPUS / folder).iterdir()), "--cache", cache)["jev-compaction"]
+    assert ours["bill"] <= bill
+    assert ours["worst_bill"] <= 1.10
+    assert min(ours["names_kept"], ours["lines_kept"]) >= kept

@@ -1,0 +1,102 @@
+"""Builds transcripts, and drives the real engine over them."""
+
+import anyio
+from msgspec.structs import replace
+
+from jev_transform.calls import make_call
+from jev_transform.cuts import Action
+from jev_transform.engine import Engine
+from jev_transform.judges import Score
+from jev_transform.ledger import Ledger
+from jev_transform.model import Model
+from jev_transform.request import Abilities, Occasion, Request
+from jev_transform.session import Session
+from jev_transform.settings import Settings
+from jev_transform.transcript import Kind, Message, Status
+
+CLAUDE = Model(id="anthropic/claude-sonnet-4-6", input_price=3, cache_read_price=0.3, cache_write_price=3.75)
+GPT = Model(id="openai/gpt-5.4", input_price=2.5, cache_read_price=0.25)
+STEP_MS = 5000
+HOUR_MS = 3_600_000
+
+
+def filler(tokens, word="plain"):
+    """About this many tokens of lines that hold no distinctive name."""
+    line = f"{word} output that goes on and on".ljust(33) + " {:05}\n"
+    return "".join(line.format(number) for number in range(tokens * 4 // len(line.format(0))))
+
+
+def read(path, text=None, **arguments):
+    return make_call("read", Kind.READ, {"filePath": path, **arguments}, Status.OK, text or filler(3000))
+
+
+def run(command, text=None, status=Status.OK):
+    return make_call("bash", Kind.COMMAND, {"command": command}, status, text or filler(3000))
+
+
+def edit(path, old="old"):
+    return make_call("edit", Kind.EDIT, {"filePath": path, "oldString": old, "newString": "new"}, Status.OK, "Done.")
+
+
+def tool(name, kind, text=None, **arguments):
+    return make_call(name, kind, arguments, Status.OK, text or filler(3000))
+
+
+class FixedJudge:
+    """`score` is a pair, or a function of the call that gives one."""
+
+    def __init__(self, score):
+        self._score = score if callable(score) else lambda call: score
+        self.asked = []
+
+    async def score(self, messages, candidates):
+        self.asked.append([candidate.call for candidate in candidates])
+        return {candidate.number: Score(*self._score(candidate.call)) for candidate in candidates}
+
+
+class Talk:
+    """A conversation that starts with one prompt. `step` and `user` return the new message's index."""
+
+    def __init__(self, prompt="Do the work.", *, model=CLAUDE, judge=None, abilities=None, **settings):
+        self.messages, self.logged, self.model = [], [], model
+        log = lambda level, text: self.logged.append((level, text))  # noqa: E731
+        self.engine = Engine(Settings(**settings), judge, Ledger(), log)
+        self.session = Session("test", abilities or Abilities(recall=True))
+        self.user(prompt)
+
+    def user(self, text="Go on."):
+        return self._add(Message(role="user", texts=(text,)))
+
+    def step(self, *calls, text="", **fields):
+        texts = (text,) if text else ()
+        return self._add(Message(role="assistant", calls=calls, texts=texts, model=self.model.id, **fields))
+
+    def idle(self, count=6):
+        for _ in range(count):
+            self.step(text="Thinking it over.")
+
+    def request(self, idle_ms=STEP_MS, **fields):
+        self.session.update(self.messages)
+        request = Request(now=self.messages[-1].time + idle_ms, **{"model": self.model} | fields)
+        self.outcome = anyio.run(self.engine.step, self.session, request)
+        return self.outcome
+
+    def force(self):
+        return self.request(occasion=Occasion.FORCED)
+
+    def sent(self, message, call=0):
+        """The result as the last request sent it, or None if the call has gone."""
+        for each in self.outcome.edits:
+            if each.message == message and (each.call == call or each.action is Action.DROP_MESSAGE):
+                return each.text
+        return self.messages[message].calls[call].result
+
+    def is_whole(self, message, call=0):
+        return self.sent(message, call) == self.messages[message].calls[call].result
+
+    def is_truncated(self, message, call=0):
+        return "[jev: this call ran" in (self.sent(message, call) or "")
+
+    def _add(self, message):
+        self.messages.append(replace(message, time=len(self.messages) * STEP_MS))
+        return len(self.messages) - 1
