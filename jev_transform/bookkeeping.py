@@ -12,15 +12,12 @@ def load(ledger: Ledger, session: Session, request: Request, preserve_recent: in
     if session.abilities.stores_cuts:
         session.set_cuts({})
         return
-    if (version := ledger.outside_changes()) != session.ledger_version:
-        if not ledger.knows(session.name):
-            ledger.inherit(session.name, [*session.history.by_key, *session.history.reasoning_keys.values()])
-        session.set_cuts(ledger.cuts(session.name))
-        session.ledger_version = version
-    if request.occasion is not Occasion.SUMMARY and (undone := session.pinned_cuts(preserve_recent)):
-        # Left in the ledger, these would come back one by one as they age, and break the cache each time.
-        session.set_cuts({key: cut for key, cut in session.cuts.items() if key not in undone})
-        ledger.withdraw(session.name, undone)
+    try:
+        _read(ledger, session)
+    finally:  # pinned messages go out whole even while the ledger fails
+        if request.occasion is not Occasion.SUMMARY:
+            session.withdraw_pinned(preserve_recent)
+    _store_withdrawals(ledger, session)
     if session.cuts and abs(request.now - session.touched_at) > DAY_S * 1000:
         session.touched_at = request.now
         ledger.touch(session.name)
@@ -32,4 +29,20 @@ def commit(ledger: Ledger, session: Session, cuts: list[Cut]) -> None:
         Original(entry.digest, title_of(entry.call), well_formed(entry.call.result))
         for entry in (entries if session.abilities.loses_originals else [])
     ]
+    _store_withdrawals(ledger, session)
     ledger.commit(session.name, cuts, originals)
+
+
+def _read(ledger: Ledger, session: Session) -> None:
+    if (version := ledger.outside_changes()) != session.ledger_version:
+        if not ledger.knows(session.name):
+            ledger.inherit(session.name, [*session.history.by_key, *session.history.reasoning_keys.values()])
+        session.set_cuts({key: cut for key, cut in ledger.cuts(session.name).items() if key not in session.withdrawn})
+        session.ledger_version = version
+
+
+def _store_withdrawals(ledger: Ledger, session: Session) -> None:
+    """Left in the ledger, these cuts would come back one by one as they age, and break the cache each time."""
+    if session.withdrawn:
+        ledger.withdraw(session.name, session.withdrawn)
+        session.withdrawn.clear()

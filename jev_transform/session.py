@@ -49,6 +49,8 @@ class Session:
         self.name = name
         self.abilities = abilities
         self.cuts: dict[str, Cut] = {}
+        self.withdrawn: set[str] = set()
+        """The keys of cuts that no longer hold, and that the ledger has yet to drop."""
         self.opinions: dict[str, Opinion] = {}
         self.ledger_version: int | None = None
         """The ledger's `outside_changes` when the cuts were read from it."""
@@ -73,12 +75,14 @@ class Session:
         if cuts != self.cuts:
             self.cuts, self._applied = cuts, None
 
-    def pinned_cuts(self, preserve_recent: int) -> set[str]:
-        """The keys of cuts that an undo has brought back into the pinned messages."""
+    def withdraw_pinned(self, preserve_recent: int) -> None:
+        """Takes back the cuts that an undo has brought into the pinned messages."""
         own = self.history.by_message
         pinned = own[:1] + own[max(1, len(own) - preserve_recent) :]
         cuts = (self.cuts.get(entry.key) for entries in pinned for entry in entries)
-        return {cut.key for cut in cuts if cut and cut.action is not Action.SHAPE}
+        if undone := {cut.key for cut in cuts if cut and cut.action is not Action.SHAPE}:
+            self.withdrawn |= undone
+            self.set_cuts({key: cut for key, cut in self.cuts.items() if key not in undone})
 
     @property
     def signals(self) -> Signals:

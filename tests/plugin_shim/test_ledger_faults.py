@@ -103,3 +103,12 @@ def test_a_damaged_ledger_that_is_moved_away_is_replaced_without_a_restart(host)
     host.ledger.rename(host.ledger.with_suffix(".damaged"))
     assert len(cut_ids(host.request(history, "other"))) == 8
     assert len(host.rows("other")) == 8
+
+
+def test_an_undo_while_the_ledger_is_locked_still_leaves_the_pinned_messages_whole(host):
+    history = conversation()
+    sent = host.request(history)
+    with locked(host.ledger):
+        assert host.request(history[:9]) == sent[:3] + history[3:9]
+    assert host.request(history[:9]) == sent[:3] + history[3:9]
+    assert len(host.rows()) == 2
