@@ -10,7 +10,7 @@ from bridge.installing import install, state_of, uninstall
 from jev_transform.cuts import Action, Edit
 from jev_transform.errors import InputError
 from jev_transform.transcript import Kind, Status, Usage
-from tests.bridge.hosts.damage import damaged
+from tests.damage import DAMAGES, damaged
 
 HEADER = {"type": "session", "version": 4, "id": "s", "createdAt": 1, "cwd": "/project"}
 REPLACE = {"op": "replace", "startSeq": 1, "endSeq": 1}
@@ -78,7 +78,8 @@ def test_another_hosts_file_is_not_claimed_and_another_format_is_refused():
 
 
 def test_a_damaged_file_ends_in_one_of_our_errors_or_can_be_pruned():
-    for values in damaged([HEADER, user("Go."), reply("1"), result("1", "A"), result("1", "cut", REPLACE)]):
+    sound = [HEADER, user("Go."), reply("1"), result("1", "A"), result("1", "cut", REPLACE)]
+    for values in damaged(sound, *DAMAGES):
         with suppress(msgspec.ValidationError, InputError):
             if recording := dsh.read_recording(values):
                 steps = enumerate(recording.stretches[-1])

@@ -10,7 +10,7 @@ from bridge.session_files import read_session_file
 from jev_transform.cuts import Action, Edit
 from jev_transform.errors import InputError
 from jev_transform.transcript import Kind, Status, Usage
-from tests.bridge.hosts.damage import damaged
+from tests.damage import DAMAGES, damaged
 from tests.paths import CORPUS, needs_corpus
 
 HEADER = {"type": "session", "version": 3, "id": "s", "timestamp": "2026-01-01T00:00:00Z", "cwd": "/project"}
@@ -92,7 +92,7 @@ def test_another_hosts_file_is_not_claimed(values):
 
 def test_a_damaged_file_ends_in_one_of_our_errors_or_can_be_pruned():
     note = {"type": "custom_message", "content": [{"type": "text", "text": "Note."}]}
-    for values in damaged(session(user("Go."), reply("a"), result("A"), note, earlier_cut("3"))):
+    for values in damaged(session(user("Go."), reply("a"), result("A"), note, earlier_cut("3")), *DAMAGES):
         with suppress(msgspec.ValidationError, InputError):
             if recording := pi.read_recording(values):
                 steps = enumerate(recording.stretches[-1])
