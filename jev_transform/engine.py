@@ -53,7 +53,7 @@ class Engine:
         """The judge is asked only when a cut is due, and the cut must still be due afterwards."""
         batch = look.due()
         unasked = [entry for entry in look.candidates if not opinions.current_opinion(look.session, entry)]
-        if self.judge and batch.proposals and unasked:
+        if self.judge and unasked and look.needs_opinions(batch):
             await opinions.ask(self.judge, look.session, unasked, self.settings.keep_threshold)
             batch = look.due()
         return batch

@@ -79,6 +79,11 @@ class Pass:
             raise LeftAlone(f"room is not short: {self.room.used:,} tokens of {limit}")
         return self._for_price()
 
+    def needs_opinions(self, batch: Batch) -> bool:
+        """No cut is made unasked. A pass that the user asked for hears the judge in any case."""
+        unasked = any(not current_opinion(self.session, proposal.entry) for proposal in batch.proposals)
+        return unasked or self.request.occasion is Occasion.FORCED
+
     def at_once(self) -> Batch:
         """Eager mode: the judge's verdicts as they are, with no timing and no guards."""
         if not self._judged:

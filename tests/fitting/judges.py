@@ -16,14 +16,14 @@ from bridge.replay.simulation import MODELS
 from jev_transform.judges import Score
 from jev_transform.judges.local import Weights, shipped_weights
 from tests.doubles.jev import JevDouble
-from tests.fitting.fit import HORIZON_MESSAGES, uses_by_place
+from tests.fitting.fit import uses_by_place
 from tests.fitting.recordings import load, replayed
 from tests.paths import WORKER
 
 AUC = 0.85
 BILL = 0.75
-SEEDS = range(3)
-SHIFTS = [step / -4 for step in range(5)]
+SEEDS = range(5)
+SHIFTS = [step / -4 for step in range(2, 8)]
 
 
 class RandomJev(JevDouble):
@@ -53,7 +53,7 @@ class Informed:
         return {each.number: self._score(self._places[id(each.call)], len(messages)) for each in candidates}
 
     def _score(self, place, now):
-        needed = any(now <= at <= now + HORIZON_MESSAGES for at, _ in self._uses[place])
+        needed = any(at >= now for at, _ in self._uses[place])
         noise = random.Random(f"{self._seed} {place} {len(self._places)}").gauss()
         value = 0.05 + 0.23 * NormalDist(0, 2).cdf(noise + needed * 2**0.5 * NormalDist().inv_cdf(AUC))
         self._answers.append((needed, value))
