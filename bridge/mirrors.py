@@ -1,7 +1,6 @@
 """The worker's copy of each session's messages, kept in step with the shim's by the changes alone."""
 
 import time
-from dataclasses import dataclass, field
 
 import anyio
 
@@ -15,16 +14,16 @@ MOST_SESSIONS = 12
 IDLE_S = 3600
 
 
-@dataclass
 class Mirror:
-    session: Session
-    revision: int = 0
-    """The id of the last `prune` that was answered with edits."""
-    edits: list[Edit] | None = None
-    """What the shim was last sent."""
-    used: float = 0
-    deleted: bool = False
-    lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.revision = 0
+        """The id of the last `prune` that was answered with edits."""
+        self.edits: list[Edit] | None = None
+        """What the shim was last sent."""
+        self.used = 0.0
+        self.deleted = False
+        self.lock = anyio.Lock(fast_acquire=True)
 
     def follow(self, frame: Prune, host: Host) -> bool:
         """False when the frame builds on messages that we do not have."""

@@ -3,8 +3,8 @@
 import signal
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,25 +37,35 @@ class Worker:
         self._reporter = Reporter(send, self._activity, self._settings.compaction_debug)
         self._judging = Judging(self._settings, self._reporter.log)
         self._mirrors = Mirrors()
-        self._hello: frames.Hello | None = None
+        self.host_name = ""
+        """Empty until a hello has been accepted."""
+
+    def handle_first(self, line: bytes) -> None:
+        with self._replying_to(line):
+            frame = frames.decode(line)
+            if not isinstance(frame, frames.Hello):
+                raise InputError("The shim did not say hello first.")
+            self._greet(frame)
 
     async def handle(self, line: bytes) -> None:
+        with self._replying_to(line):
+            frame = frames.decode(line)
+            if isinstance(frame, frames.Hello):
+                self._greet(frame)
+            elif isinstance(frame, frames.Prune):
+                await self._prune(frame)
+            else:
+                self._send(replace(self._answer(frame), id=frame.id))
+
+    @contextmanager
+    def _replying_to(self, line: bytes) -> Iterator[None]:
         """Every frame gets a reply, so that no failure leaves the host waiting."""
         try:
-            await self._dispatch(frames.decode(line))
+            yield
         except Exception as error:
             text = f"{_explained(error)} No new cuts are made."
             self._reporter.log("warn", text)
             self._send(frames.Failed(text, id=frames.id_of(line)))
-
-    async def _dispatch(self, frame: frames.FromShim) -> None:
-        if isinstance(frame, frames.Hello):
-            return self._greet(frame)
-        if not self._hello:
-            raise InputError("The shim did not say hello first.")
-        if isinstance(frame, frames.Prune):
-            return await self._prune(frame, self._hello.host)
-        return self._send(replace(self._answer(frame), id=frame.id))
 
     def _greet(self, hello: frames.Hello) -> None:
         if hello.protocol > frames.PROTOCOL:
@@ -63,7 +73,7 @@ class Worker:
         self._host = host_named(hello.host)
         self._abilities = replace(self._host.abilities, recall=hello.recall)
         self._switches = Switches(Path(hello.directory) if hello.directory else None)
-        self._hello, settings, log = hello, self._settings, self._reporter.log
+        self.host_name, settings, log = hello.host, self._settings, self._reporter.log
         if not settings.compaction_disabled:
             for complaint in filter(None, [*self._complaints, self._judging.problem]):
                 log("warn", complaint)
@@ -75,7 +85,7 @@ class Worker:
             with suppress(LedgerError):  # the first request will report what is wrong with the ledger
                 self._ledger.expire(time.time())
 
-    async def _prune(self, frame: frames.Prune, host_name: str) -> None:
+    async def _prune(self, frame: frames.Prune) -> None:
         fresh = Session(frame.session, self._abilities)
         mirror = Mirror(fresh) if frame.occasion is Occasion.ARRIVAL else self._mirrors.get(fresh)
         patience = frames.Asking(self._settings.total_timeout_ms, id=frame.id)
@@ -95,7 +105,7 @@ class Worker:
             if mirror.deleted:  # while the judge was being asked
                 self._forget(frame.session)
             elif not frame.dry_run and frame.occasion not in (Occasion.ARRIVAL, Occasion.SUMMARY):
-                self._activity.note_request(frame.session, host_name, request.model, outcome)
+                self._activity.note_request(frame.session, self.host_name, request.model, outcome)
         return None
 
     def _request(self, frame: frames.Prune) -> Request:
@@ -137,26 +147,21 @@ def _explained(error: Exception) -> str:
     return f"Unexpected {type(error).__name__} in the worker. Please report it."
 
 
-def _read_frame(source: BinaryIO) -> bytes:
-    """An over-long line comes back cut short, to be refused, and the rest of it is skipped."""
-    line = rest = source.readline(frames.LARGEST_FRAME + 1)
-    while rest and not rest.endswith(b"\n"):
-        rest = source.readline(2**20)
-    return line
+def _lines(source: BinaryIO) -> Iterator[bytes]:
+    """An over-long line comes cut short, to be refused, and the rest of it is skipped."""
+    while line := source.readline(frames.LARGEST_FRAME + 1):
+        rest = line
+        while rest and not rest.endswith(b"\n"):
+            rest = source.readline(2**20)
+        if not line.isspace():
+            yield line
 
 
-async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
-    def send(frame: frames.FromWorker) -> None:
-        with suppress(OSError):  # the host has gone, and stdin is about to say so
-            sink.write(frames.encode(frame))
-            sink.flush()
-
-    worker = Worker(send)
+async def _handle_all(worker: Worker, lines: Iterator[bytes]) -> None:
     async with anyio.create_task_group() as tasks:
         # A thread, because Windows cannot poll a pipe.
-        while line := await anyio.to_thread.run_sync(_read_frame, source):
-            if not line.isspace():
-                tasks.start_soon(worker.handle, line)
+        while line := await anyio.to_thread.run_sync(lambda: next(lines, b"")):
+            tasks.start_soon(worker.handle, line)
         tasks.cancel_scope.cancel()
 
 
@@ -164,4 +169,14 @@ def serve() -> None:
     # Ctrl-C reaches the host's children too. Whether it ends the session is for the host to say.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sink, sys.stdout = sys.stdout.buffer, sys.stderr
-    anyio.run(_serve, sys.stdin.buffer, sink)
+
+    def send(frame: frames.FromWorker) -> None:
+        with suppress(OSError):  # the host has gone, and stdin is about to say so
+            sink.write(frames.encode(frame))
+            sink.flush()
+
+    worker, lines = Worker(send), _lines(sys.stdin.buffer)
+    # The event loop is slow to load, and the hello does not need it.
+    while not worker.host_name and (line := next(lines, b"")):
+        worker.handle_first(line)
+    anyio.run(_handle_all, worker, lines)

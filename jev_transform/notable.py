@@ -8,11 +8,14 @@ TAIL_LINES = 5
 TAIL_CHARS = 400
 FAILURE_CHARS = 1200
 
+_FAILURE_WORDS = (
+    *("error", "fail", "fatal", "panic", "exception", "traceback", "denied", "timed out", "segmentation fault"),
+    *("aborted", "killed", "not found", "not ok", "cannot", "unable to"),
+)
 # Word boundaries keep `test_error_message PASSED` and the crate `thiserror` out.
-_FAILURE = re.compile(
-    r"""\b(?i:error|(?<!-)errors|fail|failed|failures?|failing|fatal|panic|panicked|exception|traceback|denied
-        |timed\ out|segmentation\ fault|aborted|killed|not\ found|not\ ok|cannot|unable\ to)\b
-    | [a-z](?:Error|Exception)\b | \bERR! | [✗✘✖\u00d7❌] | ^E[ ]{2}
+_FAILURE_WORD = re.compile(rf"\b(?:{'|'.join(_FAILURE_WORDS)}|(?<!-)errors|fail(?:ed|ures?|ing)|panicked)\b")
+_FAILURE_SIGN = re.compile(
+    r"""Error\b | Exception\b | ERR! | E(?<=^E)[ ]{2} | ✗ | ✘ | ✖ | \u00d7 | ❌
     | \.[FE]{1,200}(?:\.\.|\ {1,200}\[)  # among a test runner's dots
     """,
     re.VERBOSE,
@@ -34,7 +37,10 @@ def uncoloured(line: str) -> str:
 
 
 def is_failure(line: str) -> bool:
-    return _FAILURE.search(line) is not None and not _PASS.search(line)
+    lowered = line.lower()
+    # This runs on every line of a log, and the plain search is several times faster than the pattern.
+    says_so = any(map(lowered.__contains__, _FAILURE_WORDS)) and _FAILURE_WORD.search(lowered)
+    return bool(says_so or _FAILURE_SIGN.search(line)) and not _PASS.search(line)
 
 
 def is_notable(line: str) -> bool:

@@ -67,7 +67,7 @@ def propose(
 ) -> Proposal:
     trace, use = signals.traces[entry], _chance(odds.use)
     budget = int(min(OUTLINE_CHARS * use**OUTLINE_POWER / pressure, LARGEST_OUTLINE_SHARE * len(entry.call.result)))
-    outline = min(budget, LEAST_OUTLINE_CHARS + CHARS_A_NAME * trace.fresh) // CHARS_PER_TOKEN
+    outline = min(budget, LEAST_OUTLINE_CHARS + CHARS_A_NAME * len(trace.fresh)) // CHARS_PER_TOKEN
     freed = most_freed(entry, freed_before, head_chars) - outline
     reason = "a newer result replaces it" if trace.superseded else f"{use:.0%} chance that a name in it is used"
     if could_be_edited(entry, signals):

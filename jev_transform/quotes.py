@@ -2,28 +2,32 @@
 
 import re
 import string
+from collections import defaultdict
 
 SHORTEST_NAME = 8
 SHORTEST_LINE = 24
+LINE_NUMBER = r"[ \t]{0,12}(?:Line )?\d{1,9}[:|\t→]"
+"""The pattern of what hosts put before a line of a file."""
 
-_KEPT_BYTES = f"{string.ascii_letters}{string.digits}_\n".encode()
-_ALL_ELSE_TO_SPACE = bytes(byte if byte in _KEPT_BYTES else ord(" ") for byte in range(256))
-_LINE_NUMBER = re.compile(r"\n[ \t]{0,12}(?:Line )?\d{1,9}[:|\t→]")
+Names = dict[bytes, list[int]]
+"""Each name, with the offsets at which it stands."""
+
+# Every result is searched. With all word characters made alike, `re` has a literal to look for, which is fast.
+_WORD_BYTES = f"{string.ascii_letters}{string.digits}_".encode()
+_WORDS_AS_W = bytes(ord("w" if byte in _WORD_BYTES else " ") for byte in range(256))
+_LONG_WORD = re.compile(b"w" * SHORTEST_NAME + b"+")
+_LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
 
 
-def words_only(text: str) -> bytes:
-    """`text` line for line, with spaces for all that cannot be part of an identifier."""
-    return text.encode(errors="replace").translate(_ALL_ELSE_TO_SPACE)
-
-
-def names_in(text: str) -> set[bytes]:
+def names_in(text: str) -> Names:
     """Identifiers in snake or camel case that are too long to guess."""
+    plain, words = text.encode("ascii", "replace"), defaultdict(list)
+    for start, end in map(re.Match.span, _LONG_WORD.finditer(plain.translate(_WORDS_AS_W))):
+        words[plain[start:end]].append(start)
     return {
-        word
-        for word in set(words_only(text).split())
-        if len(word) >= SHORTEST_NAME
-        and (b"_" in word or not (word[1:].islower() or word.isupper()))
-        and not word[:1].isdigit()
+        word: offsets
+        for word, offsets in words.items()
+        if (b"_" in word or not (word[1:].islower() or word.isupper())) and not word[:1].isdigit()
     }
 
 

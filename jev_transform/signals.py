@@ -6,11 +6,11 @@ Every message is read once, when `catch_up` first meets it.
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jev_transform.files import DOCUMENTS, NEVER, File, Files
 from jev_transform.history import Entry, History
-from jev_transform.quotes import lines_in, names_in
+from jev_transform.quotes import Names, lines_in, names_in
 from jev_transform.transcript import Kind, Message, Status, strings_in, written_in
 
 MOST_NAMED_DOCUMENTS = 8
@@ -27,7 +27,7 @@ class Trace:
 
     files: list[File]
     names: int = 0
-    fresh: int = 0
+    fresh: Names = field(default_factory=dict)
     """Its names that nobody has used yet, and that no newer result repeats."""
     echoed: int = NEVER
     """The last message to be the first to use one of its names."""
@@ -41,10 +41,8 @@ class Signals:
     def __init__(self, history: History) -> None:
         self.history = history
         self.traces: dict[Entry, Trace] = {}
-        self.holders: dict[bytes, Trace] = {}
-        """For each name that only results have, the newest one that has it."""
         self.spread: Counter[bytes] = Counter()
-        """How many results have had each such name."""
+        """For each name that only results have, how many have had it."""
         self.mentioned: dict[str, int] = {}
         """For each word that could be a file's name, the last message whose prose has it."""
         self.user_documents: set[str] = set()
@@ -54,6 +52,7 @@ class Signals:
         """Edits since the first turn, by whether they went by a read from an earlier turn."""
         self.todo: Entry | None = None
         self.todo_words: set[str] = set()
+        self._holders: dict[bytes, Trace] = {}
         self._said: set[bytes] = set()
         self._files = Files()
         self._attempts: dict[tuple[str, ...], Entry] = {}
@@ -71,10 +70,10 @@ class Signals:
         return entry.call.status is Status.FAILED and self._attempts[_aim(entry)] is entry
 
     def _note_writing(self, index: int, message: Message) -> None:
-        for name in names_in(written_in(message)) - self._said:
+        for name in names_in(written_in(message)).keys() - self._said:
             self._said.add(name)
-            if holder := self.holders.pop(name, None):
-                holder.fresh -= 1
+            if holder := self._holders.pop(name, None):
+                del holder.fresh[name]
                 holder.echoed = index
         for text in (*message.texts, *message.reasoning, *message.files):
             dotted = [word for word in _words(text) if "." in word]
@@ -103,13 +102,13 @@ class Signals:
 
     def _note_names(self, entry: Entry, trace: Trace) -> None:
         names = names_in(entry.call.result)
-        fresh = names - self._said
-        trace.names, trace.fresh = len(names), len(fresh)
-        for holder, lost in Counter(map(self.holders.get, fresh)).items():
-            if holder:
-                holder.fresh -= lost
-        self.holders.update(dict.fromkeys(fresh, trace))
-        self.spread.update(fresh)
+        trace.names = len(names)
+        trace.fresh = {name: offsets for name, offsets in names.items() if name not in self._said}
+        for name in trace.fresh:
+            if holder := self._holders.get(name):
+                del holder.fresh[name]
+            self._holders[name] = trace
+        self.spread.update(trace.fresh.keys())
 
     def _note_edit(self, entry: Entry, trace: Trace) -> None:
         self.last_edit = entry.message

@@ -80,18 +80,22 @@ def no_pass(small, large):
 
 def start_up():
     hello = b'{"id": 1, "type": "hello", "protocol": 1, "host": "opencode"}\n'
-    ours, bare = [], []
+    prune = b'{"id": 2, "type": "prune", "session": "one", "length": 0, "changed": []}\n'
+    ours, pruned, bare = [], [], []
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(15):
             start = time.perf_counter()
             with subprocess.Popen([WORKER, "worker"], stdin=-1, stdout=-1, env=environment(folder)) as worker:
-                os.write(worker.stdin.fileno(), hello)
+                os.write(worker.stdin.fileno(), hello + prune)
                 assert json.loads(worker.stdout.readline())["type"] == "ready"
                 ours.append(time.perf_counter() - start)
+                assert json.loads(worker.stdout.readline())["type"] == "edits"
+                pruned.append(time.perf_counter() - start)
             start = time.perf_counter()
             subprocess.run([sys.executable, "-c", "import msgspec, anyio"], check=True, env=environment(folder))
             bare.append(time.perf_counter() - start)
     detail = f"{median(ours) * 1000:.0f} ms against {median(bare) * 1000:.0f} ms"
+    detail += f"; {median(pruned) / median(bare):.2f} to its first edits"
     report("worker start to first reply / importing msgspec and anyio", median(ours) / median(bare), 2, detail)
 
 
@@ -118,15 +122,18 @@ class SlowJev(JevDouble):
         time.sleep(JEV_LATENCY_S)
 
 
-def jev_pass(small):
+def jev_pass(small, file):
     with SlowJev(lambda _: (0.9, 0.9)) as jev, host(small, JEV_MODE="eager", **jev.env) as running:
-        running.request(small, "one", -5)
-        opened, asked = {each.port for each in jev.received}, len(jev.received)
-        hook = median(running.request(small, "one", -back)["hook"] for back in reversed(range(5)))
-        batches = math.ceil((len(jev.received) - asked) / 5)
+        running.request(file, "one", -5)
+        opened, runs = {each.port for each in jev.received}, []
+        for back in reversed(range(5)):
+            asked = len(jev.received)
+            hook, batches = running.request(file, "one", -back)["hook"], len(jev.received) - asked
+            runs.append((hook / 1000 / (math.ceil(batches / 4) * JEV_LATENCY_S), hook, batches))
         fresh = len({each.port for each in jev.received} - opened)
+    ratio, hook, batches = sorted(runs)[2]
     detail = f"{hook:.0f} ms for {batches} batches to a double, {fresh} new connections"
-    report("Jev pass / its waves of batches", hook / 1000 / (math.ceil(batches / 4) * JEV_LATENCY_S), 1.2, detail)
+    report("Jev pass / its waves of batches", ratio, 1.2, detail)
 
 
 def many_sessions(small):
@@ -146,7 +153,8 @@ def main():
         no_pass(small, large)
         start_up()
         first_sight(small, large, huge)
-        jev_pass(small)
+        jev_pass(small, small)
+        jev_pass(small, large)
         many_sessions(small)
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from jev_transform.excerpts import excerpt
 from jev_transform.markers import GAP, missing_in
+from jev_transform.outline import LEAST_BUDGET
 from jev_transform.request import Abilities
 from jev_transform.session import Session
 from jev_transform.status_notes import LABEL
@@ -85,7 +86,8 @@ def test_outline_keeps_declarations_and_new_names_with_their_line_numbers():
 
 
 def test_small_budget_goes_to_the_declaration_first():
-    text = cut(read("a.py", SOURCE), budget=45)
+    longer = SOURCE.replace("(path)", "(path, one, two)")
+    text = cut(read("a.py", longer), budget=LEAST_BUDGET)
     assert "load_settings" in text
     assert "parse_values" not in text
 

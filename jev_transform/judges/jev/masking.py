@@ -4,6 +4,7 @@ Every pattern starts at a fixed word or at the start of a run, and so takes line
 """
 
 import re
+from functools import lru_cache
 
 MASK = "[masked]"
 
@@ -31,6 +32,7 @@ _LONG_RUN = re.compile(r"[A-Za-z0-9+]{16,}+")
 _DIGIT_RUN = re.compile(r"\d++")
 
 
+@lru_cache(maxsize=2048)  # every pass shows Jev the same short pieces again
 def masked(text: str, keys: tuple[str, ...] = ()) -> str:
     """`keys` are known secrets, which are hidden whatever they look like."""
     for key in keys:
