@@ -5,12 +5,13 @@ PROGRAMS := tests/e2e/programs
 NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --loglevel=error
 
 .PHONY: demo test lint bench
+MAKEFLAGS += --jobs=3
 
 demo: .venv/.product
 	JEV_PROVIDER=local $(BIN)/jev-compaction prune docs/demo-session.json.gz
 
 test: lint $(PROGRAMS)/node_modules/.installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.dev plugin_shim/node_modules/.installed
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Fits the local judge, and validates it by leaving one repository out at a time.
 
+    pip install --editable '.[fitting]'
     python -m tests.fitting.fit [--write] SESSION...
 
 Labels come from the recordings alone: what later replies and edits quoted.
