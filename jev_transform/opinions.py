@@ -27,6 +27,7 @@ async def ask(judge: Judge, session: Session, entries: Sequence[Entry], keep_thr
     messages, sent = session.as_sent()
     numbers = {entry: number for number, entry in enumerate(sent)}
     candidates = [Candidate(numbers[entry], entry.message, entry.call) for entry in entries]
+    session.pacing.asked_at = len(messages)
     answers = await judge.score(messages, candidates)
     scores = {
         entry: score

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from jev_transform.history import Entry
 
+MESSAGES_BETWEEN_PASSES = 12
+"""A pass costs a rewrite of the cache, or a wait for the judge. One hard on the heels of another seldom pays."""
+
 
 class Pacing:
     def __init__(self) -> None:
@@ -14,10 +17,16 @@ class Pacing:
         """How many tokens less than estimated each call's real text freed."""
         self.committed_at = 0
         """The history's length at the last commit."""
+        self.asked_at = 0
+        """The same when the judge was last asked."""
         self.room_cut_at: int | None = None
         self.next_look = 0
         self.last_reason = ""
         self._looked_at: int | None = None
+
+    def passed_lately(self, length: int) -> bool:
+        last = max(self.committed_at, self.asked_at)
+        return 0 < last < length < last + MESSAGES_BETWEEN_PASSES
 
     def note_stale(self, entries: Iterable[Entry], length: int, pinned: int, newest_cut: int) -> None:
         for entry in entries:

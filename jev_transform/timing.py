@@ -42,6 +42,8 @@ def for_price(proposals: list[Proposal], session: Session, cache: Cache) -> Batc
         raise LeftAlone(f"a cut is too large a bet on a bill of {bill:,.0f} so far: {figures}")
     if session.signals.last_edit == len(history.messages) - 1:
         raise LeftAlone(f"a cut waits for this run of edits to end: {figures}")
+    if session.pacing.passed_lately(len(history.messages)):
+        raise LeftAlone(f"a cut waits because the last pass was only just made: {figures}")
     return Batch(chosen, f"it pays: {figures}", int(LEAST_SHARE_OF_ESTIMATE * freed_by(chosen)))
 
 

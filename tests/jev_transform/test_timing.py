@@ -92,6 +92,23 @@ def test_cut_waits_for_a_run_of_edits_to_end():
     assert talk.request().freed
 
 
+@pytest.mark.parametrize("score", [None, (0.9, 0.9)], ids=["after a cut", "after the judge kept all"])
+def test_cut_that_pays_waits_twelve_messages_after_a_pass_and_a_free_one_does_not(score):
+    def soon_after_a_pass():
+        talk = Talk(judge=score and FixedJudge(lambda call: score if call.command == "make" else (0.9, 0.1)))
+        talk.step(run("make", filler(16_000)))
+        talk.idle()
+        talk.request(HOUR_MS)
+        talk.step(run("make docs", filler(90_000)))
+        talk.idle()
+        return talk
+
+    talk = soon_after_a_pass()
+    assert "the last pass was only just made" in talk.request().report
+    assert requests_until_a_cut(talk) == 5
+    assert soon_after_a_pass().request(HOUR_MS).freed
+
+
 def test_young_session_does_not_bet_its_bill_on_a_rewrite():
     talk = Talk()
     talk.step(run("make", filler(60_000)), text=filler(23_000))
