@@ -1,6 +1,7 @@
 """The lines of a command's output that a programmer looks for."""
 
 import re
+from itertools import compress, count
 
 from jev_transform.transcript import Call, Kind
 
@@ -37,10 +38,7 @@ def uncoloured(line: str) -> str:
 
 
 def is_failure(line: str) -> bool:
-    lowered = line.lower()
-    # This runs on every line of a log, and the plain search is several times faster than the pattern.
-    says_so = any(map(lowered.__contains__, _FAILURE_WORDS)) and _FAILURE_WORD.search(lowered)
-    return bool(says_so or _FAILURE_SIGN.search(line)) and not _PASS.search(line)
+    return bool(_FAILURE_WORD.search(line.lower()) or _FAILURE_SIGN.search(line)) and not _PASS.search(line)
 
 
 def is_notable(line: str) -> bool:
@@ -55,10 +53,20 @@ def end_and_failures(lines: list[str], first: int) -> set[int]:
             break
         chosen.add(index)
     seen, left = set(), FAILURE_CHARS
-    for index in range(first, len(lines)):
+    for index in sorted(_suspects(lines)):
         line = lines[index]
-        if len(line) <= left and line not in seen and is_failure(uncoloured(line)):
+        if index >= first and len(line) <= left and line not in seen and is_failure(uncoloured(line)):
             chosen.add(index)
             seen.add(line)
             left -= len(line)
     return chosen
+
+
+def _suspects(lines: list[str]) -> set[int]:
+    """The indexes of all lines that may be failures, found several times faster than by asking of each."""
+    text = uncoloured("\n".join(lines))
+    lowered = text.lower()
+    found = set(compress(count(), map(_FAILURE_SIGN.search, text.split("\n"))))
+    for word in filter(lowered.__contains__, _FAILURE_WORDS):
+        found.update(index for index, line in enumerate(lowered.split("\n")) if word in line)
+    return found

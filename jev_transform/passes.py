@@ -25,7 +25,7 @@ from jev_transform.transcript import tokens_in
 
 AT_REST_PRESSURE = 1.5
 """Between turns, or after a pause, the work has moved on and the next chance to cut is far off."""
-CANDIDATES_A_REQUEST = 100
+CANDIDATES_A_REQUEST = 60
 """In mid-turn, longer lists are weighed only every few requests, so that no request waits on them."""
 
 
