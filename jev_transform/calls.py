@@ -6,7 +6,9 @@ Agents agree on a handful of argument names, so one table serves them all.
 import re
 from collections.abc import Mapping
 
-from jev_transform.shell import files_shown
+import msgspec
+
+from jev_transform.shell import UNKNOWN_SPAN, files_shown
 from jev_transform.transcript import WHOLE_FILE, Call, Kind, Status, strings_in
 
 PATH_ARGUMENTS = ("filePath", "file_path", "notebook_path", "path", "filename", "file", "url")
@@ -16,6 +18,11 @@ PATCH_ARGUMENTS = ("patchText", "patch")
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
 _PATCH_CONTEXT = re.compile(r"^[ -](.*)", re.MULTILINE)
+
+
+class _Lines(msgspec.Struct, forbid_unknown_fields=True):
+    offset: int | None = None
+    limit: int | None = None
 
 
 def make_call(
@@ -66,9 +73,14 @@ def _first(arguments: Mapping[str, object], names: tuple[str, ...]) -> str:
 
 
 def _span(arguments: Mapping[str, object]) -> tuple[int, int]:
-    offset, limit = arguments.get("offset"), arguments.get("limit")
-    first = max(offset, 1) if isinstance(offset, int) else 1
-    return first, first + limit - 1 if isinstance(limit, int) else WHOLE_FILE[1]
+    """Any other argument, such as `pages` or `start_line`, may select a part that we cannot place."""
+    rest = {name: value for name, value in arguments.items() if name not in PATH_ARGUMENTS}
+    try:
+        lines = msgspec.convert(rest, _Lines, strict=False)  # models also write "40" and 40.0
+    except msgspec.ValidationError:
+        return UNKNOWN_SPAN
+    first = max(lines.offset or 1, 1)
+    return first, first + lines.limit - 1 if lines.limit else WHOLE_FILE[1]
 
 
 def _old_texts(arguments: Mapping[str, object]) -> list[str]:

@@ -119,7 +119,12 @@ def test_only_the_newest_copy_is_protected(name):
     assert talk.is_whole(newer)
 
 
-@pytest.mark.parametrize("second", [read("/repo/SPEC.md", "Unchanged."), read("/repo/SPEC.md", offset=40, limit=200)])
+PARTS = [{"offset": 40, "limit": 200}, {"offset": "40"}, {"offset": 40.0}, {"offset": "end"}, {"start_line": 40}]
+
+
+@pytest.mark.parametrize(
+    "second", [read("/repo/SPEC.md", "Unchanged."), *(read("/repo/SPEC.md", **part) for part in PARTS)]
+)
 def test_stub_or_partial_read_does_not_replace_a_spec(second):
     talk = careful("Implement SPEC.md.")
     spec = talk.step(read("/repo/SPEC.md"))
