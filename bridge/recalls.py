@@ -7,7 +7,7 @@ from bridge.frames import Text
 from bridge.hosts import Host
 from jev_transform import recall
 from jev_transform.errors import LedgerError
-from jev_transform.history import digest_of, title_of
+from jev_transform.history import digest_in, digest_of, title_of
 from jev_transform.ledger import Ledger, Original
 from jev_transform.markers import recall_id_in
 from jev_transform.transcript import Message
@@ -22,7 +22,7 @@ def answer(query: str, session: str, messages: Sequence[Message], host: Host, le
     # Without the ledger, an id can still be served from the host's history, and a search covers all of it.
     with suppress(LedgerError):
         archived = {original.digest: original for original in ledger.originals(session, marked)}
-        cut = {key.partition("#")[0].partition("@")[0] for key in ledger.cuts(session)}
+        cut = set(map(digest_in, ledger.cuts(session)))
         cut |= {digest for digest in [*archived, *originals] if digest.startswith(tuple(marked))}
         originals = archived | originals
 

@@ -28,7 +28,7 @@ class _Lines(msgspec.Struct, forbid_unknown_fields=True):
 def make_call(
     tool: str,
     kind: Kind,
-    arguments: Mapping[str, object],
+    given: object,
     status: Status,
     result: str = "",
     *,
@@ -37,6 +37,8 @@ def make_call(
     carries_rules: bool = False,
     cleared: bool = False,
 ) -> Call:
+    """`given` is the input as the model wrote it, which need not be an object."""
+    arguments = given if isinstance(given, dict) else {"input": given}
     path = _first(arguments, PATH_ARGUMENTS)
     paths: tuple[str, ...] = (path,) if path else ()
     span, command, replaced = WHOLE_FILE, "", ""

@@ -66,6 +66,10 @@ class History:
         self._newest_time = 0
         self._seen: Counter[str] = Counter()
 
+    def unpinned(self, preserve_recent: int) -> range:
+        """The messages that may be cut: all but the first and the newest."""
+        return range(1, max(1, len(self.messages) - preserve_recent))
+
     def append(self, message: Message) -> None:
         index = len(self.messages)
         if message.role == "user":
@@ -93,6 +97,10 @@ class History:
 def digest_of(call: Call) -> str:
     """Stored in ledgers and markers: it must never change."""
     return _digest(call.tool, json.dumps(call.input, sort_keys=True, default=str), call.result)
+
+
+def digest_in(key: str) -> str:
+    return key.partition("#")[0].partition("@")[0]
 
 
 def title_of(call: Call) -> str:

@@ -15,6 +15,7 @@ from jev_transform.cuts import Action, Cut
 from jev_transform.database import Database
 from jev_transform.environment import state_folder
 from jev_transform.errors import LedgerError
+from jev_transform.markers import ID_LENGTH
 
 DAY_S = 86_400
 IDLE_DAYS = 90
@@ -107,8 +108,8 @@ class Ledger:
         with self._database.transaction() as db:
             rows = db.execute(
                 """SELECT digest, title, text FROM archive WHERE session = ?
-                   OR substr(digest, 1, 8) IN (SELECT value FROM json_each(?)) ORDER BY rowid""",
-                [session, json.dumps(list(marked))],
+                   OR substr(digest, 1, ?) IN (SELECT value FROM json_each(?)) ORDER BY rowid""",
+                [session, ID_LENGTH, json.dumps(list(marked))],
             )
             return [Original(*row) for row in rows]
 

@@ -50,11 +50,11 @@ class Pass:
     def candidates(self) -> list[Entry]:
         """Finished calls outside the pinned messages that no rule protects."""
         session, signals = self.session, self.session.signals
-        end = len(session.history.messages) - self.settings.preserve_recent
+        unpinned = session.history.unpinned(self.settings.preserve_recent)
         found = []
         for entry in session.history.entries:
             cut = session.cuts.get(entry.key)
-            if not 0 < entry.message < end or entry.untouchable or (cut and cut.action is Action.REMOVE):
+            if entry.message not in unpinned or entry.untouchable or (cut and cut.action is Action.REMOVE):
                 continue
             if reason := self._reason_to_skip(entry) or guards.held(entry, signals, self.settings.protect):
                 self._kept[entry] = reason

@@ -77,8 +77,8 @@ class Session:
 
     def withdraw_pinned(self, preserve_recent: int) -> None:
         """Takes back the cuts that an undo has brought into the pinned messages."""
-        own = self.history.by_message
-        pinned = own[:1] + own[max(1, len(own) - preserve_recent) :]
+        own, unpinned = self.history.by_message, self.history.unpinned(preserve_recent)
+        pinned = own[: unpinned.start] + own[unpinned.stop :]
         cuts = (self.cuts.get(entry.key) for entries in pinned for entry in entries)
         if undone := {cut.key for cut in cuts if cut and cut.action is not Action.SHAPE}:
             self.withdrawn |= undone

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from dotenv import set_key
 
-from bridge.cli.terminal import complain, say
+from bridge.cli.terminal import complain, say, settings_with_complaints
 from bridge.hosts import setups
 from bridge.installing import install
-from jev_transform.environment import file_values, load_settings, settings_path
+from jev_transform.environment import file_values, settings_path
 from jev_transform.errors import SettingsError
 from jev_transform.judges.jev.providers import choose_endpoint
 
@@ -39,9 +39,7 @@ def _record_provider() -> None:
 
 
 def _say_what_is_sent() -> None:
-    settings, complaints = load_settings()
-    for complaint in complaints:
-        complain(complaint)
+    settings = settings_with_complaints()
     text = "abridged conversation text, " if settings.state_include_text else ""
     outline = f"{text}tool names and inputs, with secret-looking strings masked. Tool results are never sent."
     try:

@@ -12,10 +12,9 @@ import msgspec
 import zstandard
 
 from bridge.cli import sources
-from bridge.cli.terminal import complain, logger, say, show_json, show_table
+from bridge.cli.terminal import logger, say, settings_with_complaints, show_json, show_table
 from jev_transform.cuts import Decision, Verdict
 from jev_transform.engine import Engine
-from jev_transform.environment import load_settings
 from jev_transform.errors import InputError
 from jev_transform.history import Entry, title_of
 from jev_transform.judges.choice import hosted_judge
@@ -38,9 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, complaints = load_settings()
-    for complaint in complaints:
-        complain(complaint)
+    settings = settings_with_complaints()
     source = sources.last_session() if arguments.last else arguments.session
     host, recording = sources.load(source)
     session = Session("prune", host.abilities)
@@ -85,8 +82,7 @@ def _undecided(entry: Entry, session: Session, settings: Settings) -> Decision:
     if entry.untouchable:
         reason = "still running" if entry.call.status is Status.RUNNING else "already cut"
     else:
-        recent = entry.message >= len(session.history.messages) - settings.preserve_recent
-        reason = "pinned" if recent or entry.message == 0 else "no pass was made"
+        reason = "no pass was made" if entry.message in session.history.unpinned(settings.preserve_recent) else "pinned"
     return Decision(entry.message, entry.place, entry.call.tool, Verdict.KEEP, reason, entry.tokens)
 
 

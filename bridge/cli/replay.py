@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from rich.progress import track
 
 from bridge.cli import sources
-from bridge.cli.terminal import complain, console, logger, say, show_json, show_table
+from bridge.cli.terminal import console, logger, say, settings_with_complaints, show_json, show_table
 from bridge.replay.comparison import ALTERNATIVES, NO_PLUGIN, OURS, Comparison, compare
 from bridge.replay.figures import Figures, figures
 from bridge.replay.page import page
 from bridge.replay.simulation import MODELS
-from jev_transform.environment import load_settings
 from jev_transform.errors import InputError
 from jev_transform.judges.choice import hosted_judge
 from jev_transform.judges.jev.providers import PROVIDERS
@@ -40,9 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, complaints = load_settings()
-    for complaint in complaints:
-        complain(complaint)
+    settings = settings_with_complaints()
     if arguments.html and arguments.html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html would overwrite {arguments.html}. Give it a name that ends in .html.")
     names = [sources.last_session()] if arguments.last else arguments.sessions

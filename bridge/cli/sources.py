@@ -13,6 +13,7 @@ import msgspec
 from bridge.hosts import Host, Recording
 from bridge.session_files import LARGEST_FILE, read_session, read_session_file
 from jev_transform.errors import InputError
+from jev_transform.notable import uncoloured
 
 OPENCODE_TIMEOUT_S = 120
 STANDALONE = "--standalone"
@@ -69,7 +70,7 @@ def _opencode(*arguments: str) -> bytes:
         except subprocess.TimeoutExpired:
             raise InputError(f"{command} did not finish within {OPENCODE_TIMEOUT_S} s.") from None
         if done.returncode:
-            words = re.sub(r"\x1b\[[\d;]*m", "", done.stderr.decode(errors="replace")).split()
+            words = uncoloured(done.stderr.decode(errors="replace")).split()
             raise InputError(f"{command} failed: {' '.join(words)[-200:]}")
         output.seek(0)
         return output.read(LARGEST_FILE + 1)

@@ -9,7 +9,9 @@ import msgspec
 from rich.console import Console
 from rich.table import Table
 
+from jev_transform.environment import load_settings
 from jev_transform.log import Level, Log
+from jev_transform.settings import Settings
 
 PIPED_WIDTH = 160
 
@@ -32,6 +34,14 @@ def say(text: str) -> None:
 
 def complain(text: str) -> None:
     console(stderr=True).print(f"jev-compaction: {plain(text)}", soft_wrap=True)
+
+
+def settings_with_complaints() -> Settings:
+    """The user's settings, after a line on stderr for each that is wrong."""
+    settings, complaints = load_settings()
+    for complaint in complaints:
+        complain(complaint)
+    return settings
 
 
 def clock(seconds: float) -> str:

@@ -193,7 +193,7 @@ def _call(part: _Part, unclear: bool) -> Call:
     return make_call(
         part.tool,
         KINDS.get(part.tool, Kind.OTHER),
-        state.input if isinstance(state.input, dict) else {"input": state.input},
+        state.input,
         status,
         result,
         attachments=len(state.attachments or ()),

@@ -149,7 +149,7 @@ def _call(tool: str, state: _State, time: int | None) -> Call:
     return make_call(
         tool,
         opencode.KINDS.get(tool, Kind.OTHER),
-        state.input if isinstance(state.input, dict) else {"input": state.input},
+        state.input,
         status,
         "\n".join([state.error.message, *texts] if state.error else texts),
         attachments=len(state.content) - len(texts),

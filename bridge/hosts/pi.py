@@ -143,14 +143,13 @@ def _neutral(step: Sequence[_Message]) -> Message:
 
 def _call(call: _Block, result: _Message | None) -> Call:
     kind = KINDS.get(call.name, Kind.OTHER)
-    arguments = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
     if not result:
-        return make_call(call.name, kind, arguments, Status.RUNNING)
+        return make_call(call.name, kind, call.arguments, Status.RUNNING)
     texts = [block.text for block in result.blocks if block.type == "text"]
     return make_call(
         call.name,
         kind,
-        arguments,
+        call.arguments,
         Status.FAILED if result.is_error else Status.OK,
         "\n".join(texts),
         attachments=len(result.blocks) - len(texts),

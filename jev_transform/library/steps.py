@@ -108,15 +108,14 @@ def changes_by_row(steps: Sequence[Step], edits: Iterable[Edit]) -> dict[int, di
 def _call(exchange: Exchange, kind_of: KindOf) -> Call:
     use = exchange.use.block
     tool = well_formed(use.name)
-    arguments = use.input if isinstance(use.input, dict) else {"input": use.input}
     if not exchange.result:
-        return make_call(tool, kind_of(use), arguments, Status.RUNNING)
+        return make_call(tool, kind_of(use), use.input, Status.RUNNING)
     result = exchange.result.block
     content = result.result_blocks()
     return make_call(
         tool,
         kind_of(use),
-        arguments,
+        use.input,
         Status.FAILED if result.is_error else Status.OK,
         "\n".join(block.text for block in content if block.type == "text"),
         attachments=sum(block.type != "text" for block in content),

@@ -62,10 +62,10 @@ def _examples(messages, needs):
         if reply.role != "assistant":
             continue
         session.update(messages[:now])
-        signals = session.signals
+        signals, unpinned = session.signals, session.history.unpinned(Settings().preserve_recent)
         for entry in session.history.entries:
             stride = 1 if now - entry.message < HORIZON_MESSAGES else OLD_STRIDE
-            if now % stride or entry.tokens < LEAST_TOKENS or not 0 < entry.message < now - Settings().preserve_recent:
+            if now % stride or entry.tokens < LEAST_TOKENS or entry.message not in unpinned:
                 continue
             if not (guards.held(entry, signals, "") or guards.protected(entry, signals)):
                 kinds = {kind for at, kind in uses[entry.message, entry.place] if now <= at <= now + HORIZON_MESSAGES}
