@@ -8,6 +8,7 @@ from bridge.frames import Prune
 from bridge.hosts import Host
 from bridge.nesting import check_depth
 from jev_transform.cuts import Edit
+from jev_transform.request import Abilities
 from jev_transform.session import Session
 
 MOST_SESSIONS = 12
@@ -15,8 +16,8 @@ IDLE_S = 3600
 
 
 class Mirror:
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, session: str, abilities: Abilities) -> None:
+        self.session = Session(session, abilities)
         self.revision = 0
         """The id of the last `prune` that was answered with edits."""
         self.edits: list[Edit] | None = None
@@ -49,15 +50,14 @@ class Mirrors:
     def __init__(self) -> None:
         self._by_name: dict[str, Mirror] = {}
 
-    def get(self, fresh: Session) -> Mirror:
-        """The mirror with this session's name; `fresh` starts one if there is none."""
-        mirror = self._by_name.pop(fresh.name, None) or Mirror(fresh)
+    def get(self, session: str, abilities: Abilities) -> Mirror:
+        mirror = self._by_name.pop(session, None) or Mirror(session, abilities)
         mirror.used = time.monotonic()
         for name, other in list(self._by_name.items()):
             idle = len(self._by_name) >= MOST_SESSIONS or mirror.used - other.used > IDLE_S
             if idle and not other.lock.locked():
                 del self._by_name[name]
-        self._by_name[fresh.name] = mirror
+        self._by_name[session] = mirror
         return mirror
 
     def forget(self, name: str) -> None:

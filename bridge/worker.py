@@ -24,7 +24,6 @@ from jev_transform.environment import load_settings
 from jev_transform.errors import CompactionError, InputError, LedgerError
 from jev_transform.ledger import Ledger, ledger_path
 from jev_transform.request import Occasion, Request
-from jev_transform.session import Session
 
 Send = Callable[[frames.FromWorker], None]
 
@@ -86,8 +85,10 @@ class Worker:
                 self._ledger.expire(time.time())
 
     async def _prune(self, frame: frames.Prune) -> None:
-        fresh = Session(frame.session, self._abilities)
-        mirror = Mirror(fresh) if frame.occasion is Occasion.ARRIVAL else self._mirrors.get(fresh)
+        if frame.occasion is Occasion.ARRIVAL:
+            mirror = Mirror(frame.session, self._abilities)
+        else:
+            mirror = self._mirrors.get(frame.session, self._abilities)
         patience = frames.Asking(self._settings.total_timeout_ms, id=frame.id)
         judge = self._judging.announced_by(lambda: self._send(patience))
         engine = Engine(self._settings, judge, self._ledger, self._reporter.log)

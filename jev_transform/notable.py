@@ -66,7 +66,8 @@ def _suspects(lines: list[str]) -> set[int]:
     """The indexes of all lines that may be failures, found several times faster than by asking of each."""
     text = uncoloured("\n".join(lines))
     lowered = text.lower()
+    lowered_lines = lowered.split("\n")
     found = set(compress(count(), map(_FAILURE_SIGN.search, text.split("\n"))))
     for word in filter(lowered.__contains__, _FAILURE_WORDS):
-        found.update(index for index, line in enumerate(lowered.split("\n")) if word in line)
+        found.update(index for index, line in enumerate(lowered_lines) if word in line)
     return found

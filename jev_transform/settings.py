@@ -6,7 +6,6 @@ from typing import Annotated, Literal, get_type_hints
 import msgspec
 from msgspec import Meta, Struct
 
-Provider = Literal["auto", "local", "typesafe", "openjev", "openrouter", "jeff", "custom"]
 Mode = Literal["careful", "room", "eager"]
 
 _Switch = Annotated[bool, Meta(description="1 or 0")]

@@ -40,8 +40,6 @@ class Point(NamedTuple):
     tokens: int
     cost: float
     """In plain input tokens."""
-    changed: bool
-    """Old messages differ from the request before."""
     broke_cache: bool
 
 
@@ -84,8 +82,7 @@ async def play(messages: Sequence[Message], needs: Sequence[list[Need]], policy:
             warm = bool(run.points) and now - last_time <= cache_life_s(model) * 1000
             cached = 0 if not warm else run.points[-1].tokens if unchanged is None else unchanged
             cost = cached * read_share(model) + (wire.tokens - cached) * write_share(model)
-            changed = unchanged is not None
-            run.points.append(Point(index, wire.tokens, cost, changed, changed and warm))
+            run.points.append(Point(index, wire.tokens, cost, warm and unchanged is not None))
             for need in needs[index]:
                 (run.kept if wire.holds(need) else run.lost).append(need)
             reply, last_time = replace(reply, model=model.id, usage=Usage(prompt=wire.tokens, cached=cached)), now
