@@ -17,6 +17,7 @@ lint: .venv/.dev plugin_shim/node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 	$(JS)/tsc -p plugin_shim
 	cd plugin_shim && node_modules/.bin/biome check .
 

@@ -21,6 +21,7 @@ const GARBLED = "wrote something that is not a frame"
 export type Json = any
 export type Edit = { action: string; message: number; call?: number; text?: string }
 export type Log = (level: "debug" | "info" | "warn", text: string, toast?: boolean) => unknown
+type Hello = { host: string; actions: string[]; version?: string; directory?: string; recall?: boolean }
 export type Link = ReturnType<typeof connect>
 type Known = { base: number; steps: Json[]; edits: Edit[]; pinned: number; turn: Promise<unknown> }
 
@@ -35,6 +36,21 @@ async function quietly<T>(action: () => T): Promise<Awaited<T> | undefined> {
   } catch {
     return undefined
   }
+}
+
+/** Gives a wrapper for the host's hooks. A hook that throws would fail the user's turn, so it warns once instead. */
+function neverThrowing(log: Log) {
+  let warned = false
+  return (hook: (...input: Json[]) => Json) =>
+    async (...input: Json[]) => {
+      try {
+        return await hook(...input)
+      } catch (error) {
+        const text = `The host's messages could not be pruned (${error}). Upgrade jev-compaction.`
+        if (!warned) quietly(() => log("warn", text, true))
+        warned = true
+      }
+    }
 }
 
 function workerPath(): string {
@@ -54,7 +70,7 @@ function same(a: Json, b: Json): boolean {
   return true
 }
 
-function connect(hello: { host: string; version?: string; directory?: string; recall?: boolean }, report: Log) {
+function connect(hello: Hello, report: Log) {
   const log: Log = (...entry) => quietly(() => report(...entry))
   const waiting = new Map<number, { settle: (frame?: Json) => void; allow: (ms: number) => void }>()
   const sessions = new Map<string, Known>()
@@ -216,22 +232,14 @@ const RECALL = {
 
 // ---- Both generations of opencode
 
+const ACTIONS = ["shape", "truncate", "remove", "drop_reasoning", "drop_message"]
+
 /** The host's answer, or undefined if it fails or keeps us waiting. */
 async function fromHost(call: () => Promise<Json>, ms = 1000): Promise<Json> {
   let timer: ReturnType<typeof setTimeout> | undefined
   const reply = await Promise.race([quietly(call), new Promise((resolve) => (timer = setTimeout(resolve, ms)))])
   clearTimeout(timer)
   return reply
-}
-
-/** A hook that throws would fail the user's turn. */
-function guarded(link: Link, hook: (...input: Json[]) => Promise<void>) {
-  let warned = false
-  return (...input: Json[]) =>
-    hook(...input).catch((error) => {
-      if (!warned) link.log("warn", `The host's messages could not be pruned (${error}). Upgrade jev-compaction.`, true)
-      warned = true
-    })
 }
 
 /** Filters in place: the host goes on with its own array. */
@@ -317,7 +325,8 @@ async function server({ client, directory }: Json) {
   if (isOn("JEV_COMPACTION_DISABLED")) return {}
   const version = String((await fromHost(() => client._client.get({ url: "/global/health" })))?.data?.version ?? "")
   const hasRecall = /^\d/.test(version) && atLeast(version, FIRST_WITH_TOOLS)
-  const link = connect({ host: "opencode", version, directory, recall: hasRecall }, (level, message, toast) => {
+  const hello = { host: "opencode", actions: ACTIONS, version, directory, recall: hasRecall }
+  const link = connect(hello, (level, message, toast) => {
     const variant = level === "warn" ? "warning" : "info"
     if (toast) quietly(() => client.tui.showToast({ body: { title: NAME, message, variant } }))
     // The host hides its own debug level by default, and the user has asked for these lines.
@@ -358,7 +367,7 @@ async function server({ client, directory }: Json) {
   }
 
   return {
-    "experimental.chat.messages.transform": guarded(link, transform),
+    "experimental.chat.messages.transform": neverThrowing(link.log)(transform),
     "experimental.session.compacting": async (input: Json) => void summarising.add(input?.sessionID),
     event: async ({ event }: Json) => {
       if (event?.type === "session.deleted") await quietly(() => link.forget(event.properties.info.id))
@@ -443,7 +452,13 @@ function applyStepEdits(messages: Json[], steps: Step[], edits: Edit[]) {
 async function setup(ctx: Json) {
   // opencode 1.19 calls this too, with no sessions to hook.
   if (!ctx.session?.hook || isOn("JEV_COMPACTION_DISABLED")) return
-  const hello = { host: "opencode2", version: ctx.app?.version, directory: ctx.location?.directory, recall: true }
+  const hello = {
+    host: "opencode2",
+    actions: ACTIONS,
+    version: ctx.app?.version,
+    directory: ctx.location?.directory,
+    recall: true,
+  }
   const link = connect(hello, (_, text) => console.error(`${NAME}: ${text}`))
   // What the hook's messages lack, by their id: type, time, model and usage.
   const facts = new Map<string, Json>()
@@ -499,7 +514,7 @@ async function setup(ctx: Json) {
     return { content: [{ type: "text", text }, ...(calls?.[call].state.content?.filter(isFile) ?? [])] }
   }
 
-  const hook = guarded(link, transform)
+  const hook = neverThrowing(link.log)(transform)
   await ctx.session.hook("context", (event: Json) => hook(event, "request"))
   await ctx.session.hook("compaction", (event: Json) => hook(event, "summary"))
   const { name, description, query } = RECALL
@@ -516,4 +531,4 @@ async function setup(ctx: Json) {
 
 // opencode 1.3 calls every export in name order, and stops at the default one: this name sorts first.
 export const JevCompaction = server
-export default { id: NAME, server, setup, connect, isOn, RECALL }
+export default { id: NAME, server, setup, connect, isOn, neverThrowing, RECALL }

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from jev_transform.settings import KEY_VARIABLES
+from jev_transform.config.settings import KEY_VARIABLES
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import sys
 def main() -> int:
     # The worker starts with every host, so it does not wait for the other commands to load.
     if sys.argv[1:] == ["worker"]:
-        from bridge.worker import serve
+        from bridge.worker.serving import serve
 
         serve()
         return 0

@@ -2,11 +2,11 @@
 
 import argparse
 
-from bridge.checks.records import check_records
-from bridge.checks.settings import check_judge, check_settings
-from bridge.checks.shims import check_shims
+from bridge.cli.checks.records import check_records
+from bridge.cli.checks.settings import check_judge, check_settings
+from bridge.cli.checks.shims import check_shims
 from bridge.cli.terminal import say, show_json
-from jev_transform.environment import load_settings
+from jev_transform.config.environment import load_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

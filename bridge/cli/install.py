@@ -7,8 +7,8 @@ from dotenv import set_key
 
 from bridge.cli.terminal import complain, say, settings_with_complaints
 from bridge.hosts import setups
-from bridge.installing import install
-from jev_transform.environment import file_values, settings_path
+from bridge.hosts.installing import install
+from jev_transform.config.environment import file_values, settings_path
 from jev_transform.errors import SettingsError
 from jev_transform.judges.jev.providers import choose_endpoint
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from bridge.activity import Activity
 from bridge.cli.terminal import clock, say, show_json
+from bridge.records.activity import Activity
 
 RECENT = 50
 

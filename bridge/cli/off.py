@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from bridge.cli.terminal import say
-from bridge.switches import Switches
+from bridge.records.switches import Switches
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,16 +13,19 @@ import zstandard
 
 from bridge.cli import sources
 from bridge.cli.terminal import logger, say, settings_with_complaints, show_json, show_table
-from jev_transform.cuts import Decision, Verdict
+from jev_transform.config.settings import Settings
+from jev_transform.conversation.history import Entry, title_of
+from jev_transform.conversation.transcript import Status
 from jev_transform.engine import Engine
 from jev_transform.errors import InputError
-from jev_transform.history import Entry, title_of
-from jev_transform.judges.choice import hosted_judge
-from jev_transform.ledger import Ledger
-from jev_transform.request import Occasion, Outcome, Request
-from jev_transform.session import Session
-from jev_transform.settings import Settings
-from jev_transform.transcript import Status
+from jev_transform.judges.choice import choose_judge, name_of
+from jev_transform.outcome import Outcome
+from jev_transform.policy import reasons
+from jev_transform.policy.answers import CallVerdict
+from jev_transform.request import Request, Trigger
+from jev_transform.sessions.cuts import Verdict
+from jev_transform.sessions.session import Session
+from jev_transform.store.ledger import Ledger
 
 TITLE_WIDTH = 56
 PACKERS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".zstd": zstandard.compress}
@@ -46,20 +49,26 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
         _write(recording.rewrite(outcome.edits), arguments.output, Path(source))
 
-    decided = {(each.message, each.call): each for each in outcome.decisions}
+    decided = {(each.message, each.call): each for each in outcome.verdicts}
     rows = [
         (title_of(entry.call), decided.get((entry.message, entry.place)) or _undecided(entry, session, settings))
         for entry in session.history.entries
     ]
     before = session.history.tokens
     if arguments.json:
-        calls = [{**msgspec.to_builtins(decision), "title": title} for title, decision in rows]
+        calls = [
+            {**msgspec.structs.asdict(decision), "reason": str(decision.reason), "title": title}
+            for title, decision in rows
+        ]
         sizes = {"tokens_before": before, "tokens_after": outcome.tokens, "tokens_saved": outcome.freed}
         show_json({"judge": judge, "mode": settings.mode, **sizes, "report": outcome.report, "calls": calls})
         return 0
     show_table(
         [">message", "call", ">tokens", ">saved", "verdict", "reason"],
-        ([str(d.message), _short(title), f"{d.tokens:,}", f"{d.freed:,}", d.verdict, d.reason] for title, d in rows),
+        (
+            [str(d.message), _short(title), f"{d.tokens:,}", f"{d.freed:,}", d.verdict, str(d.reason)]
+            for title, d in rows
+        ),
     )
     if len(recording.stretches) > 1:
         say("Only what follows the host's last summary is still sent, so only that is shown.")
@@ -70,20 +79,22 @@ def run(arguments: argparse.Namespace) -> int:
 
 async def _one_pass(session: Session, settings: Settings) -> tuple[str, Outcome]:
     log = logger(settings.compaction_debug)
-    judge = hosted_judge(settings, log)
-    outcome = await Engine(settings, judge, Ledger(), log).step(session, Request(now=0, occasion=Occasion.FORCED))
-    if not judge:
-        return "local", outcome
-    await judge.aclose()
-    return judge.endpoint.name, outcome
+    judge = choose_judge(settings, log)
+    outcome = await Engine(settings, judge, Ledger(), log).step(session, Request(now=0, trigger=Trigger.FORCED))
+    if judge:
+        await judge.aclose()
+    return name_of(judge), outcome
 
 
-def _undecided(entry: Entry, session: Session, settings: Settings) -> Decision:
+def _undecided(entry: Entry, session: Session, settings: Settings) -> CallVerdict:
+    reason: reasons.Reason
     if entry.untouchable:
-        reason = "still running" if entry.call.status is Status.RUNNING else "already cut"
+        reason = reasons.StillRunning() if entry.call.status is Status.RUNNING else reasons.AlreadyCut()
+    elif entry.message in session.history.unpinned(settings.preserve_recent):
+        reason = reasons.NotLookedAt()
     else:
-        reason = "no pass was made" if entry.message in session.history.unpinned(settings.preserve_recent) else "pinned"
-    return Decision(entry.message, entry.place, entry.call.tool, Verdict.KEEP, reason, entry.tokens)
+        reason = reasons.Pinned()
+    return CallVerdict(entry.message, entry.place, entry.call.tool, Verdict.KEEP, reason, entry.tokens)
 
 
 def _short(title: str) -> str:

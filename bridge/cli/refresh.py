@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from bridge.activity import Activity
 from bridge.cli.terminal import say
-from bridge.slash import refresh
-from bridge.switches import Switches
+from bridge.records.activity import Activity
+from bridge.records.slash import refresh
+from bridge.records.switches import Switches
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

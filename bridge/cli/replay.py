@@ -13,11 +13,11 @@ from bridge.replay.comparison import ALTERNATIVES, NO_PLUGIN, OURS, Comparison, 
 from bridge.replay.figures import Figures, figures
 from bridge.replay.page import page
 from bridge.replay.simulation import MODELS
+from jev_transform.config.settings import Settings
 from jev_transform.errors import InputError
-from jev_transform.judges.choice import hosted_judge
+from jev_transform.judges.choice import choose_judge
 from jev_transform.judges.jev.providers import PROVIDERS
-from jev_transform.model import Model
-from jev_transform.settings import Settings
+from jev_transform.provider.model import Model
 
 CACHES = {
     "breakpoint": "Anthropic's cache, where any old change rewrites the history",
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 async def _compare_all(names: list[str], model: Model, settings: Settings) -> list[Comparison]:
-    judge, errors = hosted_judge(settings, logger(debug=False)), console(stderr=True)
+    judge, errors = choose_judge(settings, logger(debug=False)), console(stderr=True)
     comparisons = [
         await compare(Path(name).name, *sources.load(name), model, settings, judge)
         for name in track(names, "Replaying", console=errors, transient=True, disable=not errors.is_terminal)

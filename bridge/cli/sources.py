@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 
 from bridge.hosts import Host, Recording
-from bridge.session_files import LARGEST_FILE, read_session, read_session_file
+from bridge.hosts.session_files import LARGEST_FILE, read_session, read_session_file
 from jev_transform.errors import InputError
-from jev_transform.notable import uncoloured
+from jev_transform.text.notable import uncoloured
 
 OPENCODE_TIMEOUT_S = 120
 STANDALONE = "--standalone"

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from bridge.activity import Activity, SessionActivity
 from bridge.cli.terminal import clock, say, show_json, show_table
-from bridge.slash import dollars, summary
-from bridge.switches import Switches
-from jev_transform.ledger import Ledger, ledger_path
-from jev_transform.markers import ID_LENGTH
+from bridge.records.activity import Activity, SessionActivity
+from bridge.records.slash import dollars, summary
+from bridge.records.switches import Switches
+from jev_transform.conversation.markers import ID_LENGTH
+from jev_transform.store.ledger import Ledger, ledger_path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

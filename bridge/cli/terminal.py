@@ -9,9 +9,9 @@ import msgspec
 from rich.console import Console
 from rich.table import Table
 
-from jev_transform.environment import load_settings
+from jev_transform.config.environment import load_settings
+from jev_transform.config.settings import Settings
 from jev_transform.log import Level, Log
-from jev_transform.settings import Settings
 
 PIPED_WIDTH = 160
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bridge.cli.terminal import say
 from bridge.hosts import setups
-from bridge.installing import uninstall
+from bridge.hosts.installing import uninstall
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

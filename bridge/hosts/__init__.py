@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw
 
-from jev_transform.cuts import Edit
+from jev_transform.conversation.transcript import Message
 from jev_transform.errors import InputError
-from jev_transform.model import Model
-from jev_transform.request import Abilities
-from jev_transform.transcript import Message
+from jev_transform.provider.model import Model
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Edit
+from jev_transform.store.recall_text import PageSize
 
 NAMES = ("opencode", "opencode2", "claude-code", "pi", "dsh")
 
@@ -44,9 +45,7 @@ class Host(NamedTuple):
     """Takes a file's JSON values (one, or one a line). None: this is not its format."""
     setup: Setup | None
     """None where another host's shim serves this one too."""
-    page_bytes: int = 50_000
-    """The most that a tool may return before the host cuts it short."""
-    page_lines: int = 1_990
+    page: PageSize = PageSize()
 
 
 def host_named(name: str) -> Host:

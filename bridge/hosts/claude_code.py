@@ -11,12 +11,12 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from bridge.hosts import Host, Recording, Setup
-from jev_transform.cuts import Edit
+from jev_transform.conversation.transcript import Kind, Message, Usage
 from jev_transform.library.blocks import Block, as_blocks, changed_blocks
 from jev_transform.library.steps import Role, Row, Step, changed_parts, steps_in
-from jev_transform.model import Model
-from jev_transform.request import Abilities
-from jev_transform.transcript import Kind, Message, Usage
+from jev_transform.provider.model import Model
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Action, Edit
 
 KINDS = {
     **dict.fromkeys(["Read", "NotebookRead"], Kind.READ),
@@ -167,7 +167,11 @@ def shim_files(project: Path | None) -> dict[Path, str]:
 
 HOST = Host(
     # Taking a row out would take the reminders that follow it too.
-    Abilities(removes=False, stores_cuts=True, loses_originals=True),
+    Abilities(
+        actions=frozenset({Action.SHAPE, Action.TRUNCATE, Action.DROP_REASONING}),
+        stores_cuts=True,
+        loses_originals=True,
+    ),
     read_message,
     read_model,
     read_recording,

@@ -16,12 +16,13 @@ from msgspec import Raw, Struct
 from bridge.hosts import Host, Recording, Setup
 from bridge.hosts.dsh_patch import set_entry
 from bridge.hosts.pairing import results_for
-from jev_transform.calls import make_call
-from jev_transform.cuts import Edit
+from jev_transform.conversation.calls import make_call
+from jev_transform.conversation.transcript import Call, Kind, Message, Status, Usage
 from jev_transform.errors import InputError
-from jev_transform.model import Model
-from jev_transform.request import Abilities
-from jev_transform.transcript import Call, Kind, Message, Status, Usage
+from jev_transform.provider.model import Model
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.store.recall_text import PageSize
 
 KINDS = {
     **dict.fromkeys(["read", "read_image"], Kind.READ),
@@ -216,11 +217,10 @@ def register(project: Path | None, wanted: bool) -> None:
 
 
 HOST = Host(
-    Abilities(removes=False, drops_reasoning=False, stores_cuts=True),
+    Abilities(actions=frozenset({Action.SHAPE, Action.TRUNCATE}), stores_cuts=True),
     read_message,
     read_model,
     read_recording,
     Setup("dsh", shim_files, register),
-    page_bytes=PAGE_BYTES,
-    page_lines=PAGE_BYTES,
+    PageSize(bytes=PAGE_BYTES, lines=PAGE_BYTES),
 )

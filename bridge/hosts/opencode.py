@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bridge.hosts import Host, Recording, Setup
-from jev_transform.calls import make_call
-from jev_transform.cuts import Action, Edit
-from jev_transform.model import Model
-from jev_transform.request import Abilities
-from jev_transform.transcript import Call, Kind, Message, Status, Usage
+from jev_transform.conversation.calls import make_call
+from jev_transform.conversation.transcript import Call, Kind, Message, Status, Usage
+from jev_transform.provider.model import Model
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Action, Edit
 
 KINDS = {
     "read": Kind.READ,
@@ -68,7 +68,7 @@ class _Part(Struct):
     metadata: Any = None
 
 
-class Cache(Struct):
+class CacheFigures(Struct):
     read: float = 0
     write: float = 0
 
@@ -77,7 +77,7 @@ class Tokens(Struct):
     input: float = 0
     output: float = 0
     reasoning: float = 0
-    cache: Cache = msgspec.field(default_factory=Cache)
+    cache: CacheFigures = msgspec.field(default_factory=CacheFigures)
 
     def usage(self) -> Usage | None:
         prompt = int(self.input + self.cache.read + self.cache.write)
@@ -99,7 +99,7 @@ class _Message(Struct):
 
 class _Cost(Struct):
     input: float = 0
-    cache: Cache = msgspec.field(default_factory=Cache)
+    cache: CacheFigures = msgspec.field(default_factory=CacheFigures)
 
 
 class Limit(Struct):

@@ -8,11 +8,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bridge.hosts import Host, Recording, opencode
-from jev_transform.calls import make_call
-from jev_transform.cuts import Action, Edit
-from jev_transform.model import Model
-from jev_transform.request import Abilities
-from jev_transform.transcript import Call, Kind, Message, Status
+from jev_transform.conversation.calls import make_call
+from jev_transform.conversation.transcript import Call, Kind, Message, Status
+from jev_transform.provider.model import Model
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Action, Edit
 
 STEPS = frozenset({"user", "assistant", "skill", "shell", "compaction"})
 """The other types are the host's own notes, which the shim passes over too."""

@@ -13,12 +13,12 @@ from msgspec import Raw, Struct
 
 from bridge.hosts import Host, Recording, Setup
 from bridge.hosts.pairing import results_for
-from jev_transform.calls import make_call
-from jev_transform.cuts import Action, Edit
+from jev_transform.conversation.calls import make_call
+from jev_transform.conversation.transcript import Call, Kind, Message, Status, Usage
 from jev_transform.errors import InputError
-from jev_transform.model import Model
-from jev_transform.request import Abilities
-from jev_transform.transcript import Call, Kind, Message, Status, Usage
+from jev_transform.provider.model import Model
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Action, Edit
 
 KINDS = {
     "read": Kind.READ,

@@ -8,15 +8,15 @@ from bridge.hosts import Host, Recording
 from bridge.replay.evidence import needs_of
 from bridge.replay.policies import masking, no_plugin, pruning
 from bridge.replay.simulation import Policy, Run, play
-from jev_transform.cuts import Decision
+from jev_transform.config.settings import Settings
+from jev_transform.conversation.history import title_of
 from jev_transform.engine import Engine
-from jev_transform.history import title_of
 from jev_transform.judges.jev.judge import JevJudge
-from jev_transform.ledger import Ledger
-from jev_transform.model import Model
-from jev_transform.request import Outcome
-from jev_transform.session import Session
-from jev_transform.settings import Settings
+from jev_transform.outcome import Outcome
+from jev_transform.policy.answers import CallVerdict
+from jev_transform.provider.model import Model
+from jev_transform.sessions.session import Session
+from jev_transform.store.ledger import Ledger
 
 NO_PLUGIN, OURS, EAGER, MASKING = ALTERNATIVES = ("no plugin", "jev-compaction", "eager mode", "plain masking")
 
@@ -26,7 +26,7 @@ class Commit:
     request: int
     """Counted from 0 over the whole session."""
     report: str
-    cuts: list[tuple[str, Decision]]
+    cuts: list[tuple[str, CallVerdict]]
     """Each with its call's title."""
 
 
@@ -61,6 +61,6 @@ async def compare(
             comparison.jev_requests[alternative] += (judge.requests if judge else 0) - asked
         for request, point in enumerate(comparison.runs[OURS].points[first_request:], first_request):
             if outcome := outcomes.get(point.message):
-                cuts = [(title_of(messages[d.message].calls[d.call]), d) for d in outcome.decisions if d.freed]
+                cuts = [(title_of(messages[d.message].calls[d.call]), d) for d in outcome.verdicts if d.freed]
                 comparison.commits.append(Commit(request, outcome.report, cuts))
     return comparison

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from jev_transform.quotes import lines_in, names_in
-from jev_transform.transcript import Message, written_in
+from jev_transform.conversation.transcript import Message, written_in
+from jev_transform.evidence.quotes import lines_in, names_in
 
 Place = tuple[int, int]
 """A message's index, and a call's within it."""

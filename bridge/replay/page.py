@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from bridge.replay.comparison import NO_PLUGIN, OURS, Comparison
 from bridge.replay.figures import figures
-from jev_transform.model import Model
-from jev_transform.transcript import well_formed
+from jev_transform.conversation.transcript import well_formed
+from jev_transform.provider.model import Model
 
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM, RIGHT = 520, 260, 56, 12, 40, 12
 

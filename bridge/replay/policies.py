@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from bridge.replay.simulation import Policy
-from jev_transform.cuts import Action, Edit
+from jev_transform.conversation.transcript import Message, Status
 from jev_transform.engine import Engine
-from jev_transform.model import Model
-from jev_transform.request import Outcome, Request
-from jev_transform.session import Session
-from jev_transform.transcript import Message, Status
+from jev_transform.outcome import Outcome
+from jev_transform.provider.model import Model
+from jev_transform.request import Request
+from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.sessions.session import Session
 
 MASKED_AFTER_MESSAGES = 10
 MASK = "[This old result has been hidden]"

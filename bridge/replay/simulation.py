@@ -7,9 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bridge.replay.evidence import Need
-from jev_transform.cuts import Action, Edit
-from jev_transform.model import Model, cache_life_s, has_breakpoints, read_share, write_share
-from jev_transform.transcript import (
+from jev_transform.conversation.transcript import (
     SYSTEM_TOKENS,
     Message,
     Usage,
@@ -19,6 +17,8 @@ from jev_transform.transcript import (
     result_tokens,
     tokens_in,
 )
+from jev_transform.provider.model import Model, cache_life_s, has_breakpoints, read_share, write_share
+from jev_transform.sessions.cuts import Action, Edit
 
 MODELS = {
     "breakpoint": Model(id="claude", input_price=3, cache_read_price=0.3, cache_write_price=3.75),

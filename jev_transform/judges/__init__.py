@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from jev_transform.transcript import Call, Message
+from jev_transform.conversation.transcript import Call, Message
 
 
 class Candidate(Struct, frozen=True):

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from jev_transform.cuts import Edit
+from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.transcript import ATTACHMENT_TOKENS, tokens_in
 from jev_transform.errors import InputError
 from jev_transform.library.blocks import Block, Changes, as_blocks, changed_blocks
-from jev_transform.library.kinds import guessed_kind
 from jev_transform.library.steps import Row, changes_by_row, steps_in
-from jev_transform.transcript import ATTACHMENT_TOKENS, tokens_in
+from jev_transform.sessions.cuts import Edit
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 """Where OpenAI-compatible providers and gateways put a reply's reasoning."""
@@ -50,7 +50,7 @@ class Chat:
         rows = [Row(at, role, blocks) for at, (role, blocks) in enumerate(read) if role != "system"]
         self.steps = steps_in(rows)
         self._check_results(rows)
-        self.transcript = [step.message(guessed_kind) for step in self.steps]
+        self.transcript = [step.message(lambda use: guessed_kind(use.name, use.input)) for step in self.steps]
         self.ends_with_result = bool(rows) and any(block.type == "tool_result" for block in rows[-1].blocks)
         instructions = sum(tokens_in(block.text) for role, blocks in read if role == "system" for block in blocks)
         self.other_tokens = instructions + ATTACHMENT_TOKENS * sum(len(each.files) for each in self.transcript)

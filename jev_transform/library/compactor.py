@@ -7,23 +7,24 @@ from contextlib import closing
 from typing import Any
 
 from anyio.from_thread import start_blocking_portal
-from msgspec.structs import replace
 
-from jev_transform import cuts, recall
 from jev_transform.engine import Engine
 from jev_transform.errors import LedgerError
-from jev_transform.history import title_of
 from jev_transform.judges import Judge
-from jev_transform.judges.choice import hosted_judge
-from jev_transform.ledger import Ledger, Original, ledger_path
+from jev_transform.judges.choice import choose_judge, name_of
 from jev_transform.library.chat import Chat
 from jev_transform.library.overrides import Overrides, settings_with
 from jev_transform.library.results import ChatMessage, Compaction, Decision, Stats
 from jev_transform.log import Level
-from jev_transform.model import Model
-from jev_transform.request import Abilities, Occasion, Outcome, Request
-from jev_transform.session import Session
-from jev_transform.transcript import well_formed
+from jev_transform.outcome import Outcome
+from jev_transform.policy import reasons
+from jev_transform.policy.answers import CallVerdict
+from jev_transform.provider.model import Model
+from jev_transform.request import Request, Trigger
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.session import Session
+from jev_transform.store.ledger import Ledger, ledger_path
+from jev_transform.store.recall import recall
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
 
@@ -61,8 +62,8 @@ class Compactor:
         recall: bool = False,
     ) -> None:
         self._settings = settings_with(settings or {}, _log)
-        self._jev = None if judge else hosted_judge(self._settings, _log)
-        self._judge_name = type(judge).__name__ if judge else self._jev.endpoint.name if self._jev else "local"
+        self._jev = None if judge else choose_judge(self._settings, _log)
+        self._judge_name = type(judge).__name__ if judge else name_of(self._jev)
         self._ledger = Ledger(ledger_path() if session else None)
         self._engine = Engine(self._settings, judge or self._jev, self._ledger, _log)
         self._session = Session(session or "", Abilities(recall=recall))
@@ -80,10 +81,8 @@ class Compactor:
         """`compact` for async programs."""
         chat = self._chat = Chat(messages)
         session = self._session
-        # Text that rides with a result does not end the turn, whose thinking the provider still needs.
-        session.abilities = replace(session.abilities, drops_reasoning=not chat.ends_with_result)
         session.update(chat.transcript)
-        outcome = await self._step(Occasion.FORCED if force else Occasion.REQUEST)
+        outcome = await self._step(Trigger.FORCED if force else Trigger.REQUEST)
         if outcome.freed and not self._model.id and any(each.signed for each in chat.transcript):
             _log("warn", "Pass model=: some models reject their signed thinking once older messages are cut.")
         stats = Stats(
@@ -92,7 +91,7 @@ class Compactor:
             judge=self._judge_name,
             report=outcome.report,
         )
-        decisions = [_decision(each, chat) for each in outcome.decisions]
+        decisions = [_decision(each, chat) for each in outcome.verdicts]
         return Compaction(messages=chat.edited(outcome.edits), decisions=decisions, stats=stats)
 
     def recall(self, query: str) -> Any:
@@ -100,47 +99,46 @@ class Compactor:
 
         It is a string, or the original's own blocks if it had images.
         """
-        entries = self._session.history.entries
-        if not (wanted := recall.parse_id(query)):
-            cut = [entry for entry in entries if entry.key in self._session.cuts]
-            return recall.search(query, [Original(e.digest, title_of(e.call), well_formed(e.call.result)) for e in cut])
-        entry = next((entry for entry in entries if entry.digest.startswith(wanted[0])), None)
-        result = entry and self._chat.steps[entry.message].exchanges[entry.place].result
-        if not (entry and result):
-            return recall.gone(wanted[0])
-        return result.block.content if entry.call.attachments else entry.call.result
+        history = self._session.history
+        text, message, call = recall(query, self._session.name, history.messages, self._ledger, page=None)
+        if message is None or call is None or not history.messages[message].calls[call].attachments:
+            return text
+        result = self._chat.steps[message].exchanges[call].result
+        return result.block.content if result else text
 
     def close(self) -> None:
         """Closes the ledger's file."""
         self._ledger.close()
 
-    async def _step(self, occasion: Occasion) -> Outcome:
+    async def _step(self, trigger: Trigger) -> Outcome:
         now = int(time.time() * 1000)
-        request = Request(now=now, last_sent=self._last_sent, model=self._model, occasion=occasion)
+        request = Request(
+            now=now, last_sent=self._last_sent, model=self._model, trigger=trigger, mid_turn=self._chat.ends_with_result
+        )
         self._last_sent = now
         if self._settings.compaction_disabled:
-            return self._left_alone("JEV_COMPACTION_DISABLED is set")
+            return self._left_alone(reasons.OnHold("JEV_COMPACTION_DISABLED is set"))
         try:
             return await self._engine.step(self._session, request)
         except LedgerError as error:
             _log("warn", f"{error} Nothing is cut.")
-            return self._left_alone("the ledger cannot be read")
+            return self._left_alone(reasons.LedgerUnreadable())
         finally:
-            if self._jev:  # its connections belong to this event loop, and the next request may come on another
+            if self._jev:  # Its connections belong to this event loop, and the next request may come on another.
                 await self._jev.aclose()
 
-    def _left_alone(self, reason: str) -> Outcome:
-        return Outcome(edits=[], report=f"left alone: {reason}", tokens=self._session.history.tokens, hidden=0)
+    def _left_alone(self, reason: reasons.Reason) -> Outcome:
+        return Outcome(edits=[], reason=reason, tokens=self._session.history.tokens, hidden=0)
 
 
-def _decision(decision: cuts.Decision, chat: Chat) -> Decision:
+def _decision(decision: CallVerdict, chat: Chat) -> Decision:
     use = chat.steps[decision.message].exchanges[decision.call].use
     return Decision(
         message=use.row,
         call_id=use.block.id,
         tool=decision.tool,
         verdict=decision.verdict.value,
-        reason=decision.reason,
+        reason=str(decision.reason),
         tokens=decision.tokens,
         freed=decision.freed,
     )

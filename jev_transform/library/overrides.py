@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from jev_transform.environment import load_settings
+from jev_transform.config.environment import load_settings
+from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Settings, parse_settings
 from jev_transform.errors import SettingsError
 from jev_transform.log import Log
-from jev_transform.settings import KEY_VARIABLES, VARIABLES, Settings, parse_settings
 
 Overrides = Mapping[str, str | int | float | bool]
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from jev_transform.calls import make_call
-from jev_transform.cuts import Action, Edit
+from jev_transform.conversation.calls import make_call
+from jev_transform.conversation.transcript import Call, Kind, Message, Status, well_formed
 from jev_transform.library.blocks import FILES, THINKING, Block
-from jev_transform.transcript import Call, Kind, Message, Status, well_formed
+from jev_transform.sessions.cuts import Action, Edit
 
 Role = Literal["user", "assistant"]
 KindOf = Callable[[Block], Kind]

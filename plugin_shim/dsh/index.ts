@@ -1,8 +1,8 @@
 // jev-compaction for DeepSeek Harness: shows the worker each coming request, and stores its edits in the session's log.
 import shared, { type Json, type Link, type Log } from "../jev-compaction.ts"
-import { slim, storedSteps, storeEdits, surfaceSteps } from "./steps.ts"
+import { ACTIONS, slim, storedSteps, storeEdits, surfaceSteps } from "./steps.ts"
 
-const { connect, isOn, RECALL } = shared
+const { connect, isOn, neverThrowing, RECALL } = shared
 
 export const name = "jev-compaction"
 export const inject = ["tokenMeter", "tools"]
@@ -23,7 +23,6 @@ function roomOf(ctx: Json, agent: Json) {
 export function apply(ctx: Json) {
   if (isOn("JEV_COMPACTION_DISABLED")) return
   const links = new Map<string, Link>()
-  let warned = false
   ctx.effect(() => () => {
     for (const link of links.values()) link.close()
   })
@@ -34,7 +33,7 @@ export function apply(ctx: Json) {
   /** One host serves many projects, and `off --project` is a worker's to know. */
   function linkOf(session: Json): Link {
     const directory = session.header.cwd ?? process.cwd()
-    const link = links.get(directory) ?? connect({ host: "dsh", directory, recall: true }, log)
+    const link = links.get(directory) ?? connect({ host: "dsh", actions: ACTIONS, directory, recall: true }, log)
     links.set(directory, link)
     return link
   }
@@ -47,11 +46,10 @@ export function apply(ctx: Json) {
     if (reply.type === "edits") storeEdits(session, ctx.tokenMeter, steps, reply.edits)
   }
 
+  const pruneSafely = neverThrowing(log)(prune)
+
   async function beforeStep(event: Json, next: () => unknown) {
-    await prune(event).catch((error) => {
-      if (!warned) log("warn", `The host's messages could not be pruned (${error}). Upgrade jev-compaction.`)
-      warned = true
-    })
+    await pruneSafely(event)
     return next()
   }
 

@@ -44,6 +44,8 @@ function resultOf([reply, ...results]: Step, nth: number): Json {
   return results.find(({ data }) => data.message.toolCallId === call.id)
 }
 
+export const ACTIONS = ["shape", "truncate"]
+
 /** Only inside a turn: the host refuses to reload a log with a replacement between two. */
 export function storeEdits(session: Json, meter: Json, steps: Step[], edits: Edit[]) {
   for (const { message, call = 0, text } of edits) {

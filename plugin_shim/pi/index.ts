@@ -1,8 +1,18 @@
 // jev-compaction for Pi: shows the worker each coming request, and stores its edits in Pi's session. It decides nothing.
 import shared, { type Json, type Link } from "../jev-compaction.ts"
-import { type Changes, callsOf, changesFor, entriesFor, slim, stepsOf, storedSteps, withChanges } from "./steps.ts"
+import {
+  ACTIONS,
+  type Changes,
+  callsOf,
+  changesFor,
+  entriesFor,
+  slim,
+  stepsOf,
+  storedSteps,
+  withChanges,
+} from "./steps.ts"
 
-const { connect, isOn, RECALL } = shared
+const { connect, isOn, neverThrowing, RECALL } = shared
 
 const NAME = "jev-compaction"
 const DEFAULT_RESERVE = 16_384
@@ -45,18 +55,8 @@ export default function jevCompaction(pi: Json) {
   if (isOn("JEV_COMPACTION_DISABLED") || isSecondCopy(pi)) return
   let link: Link
   let unstored: Changes = new Map()
-  let warned = false
-
-  function on(name: string, handler: (event: Json, ctx: Json) => unknown) {
-    pi.on(name, async (event: Json, ctx: Json) => {
-      try {
-        return await handler(event, ctx)
-      } catch (error) {
-        if (!warned) link?.log("warn", `Pi's messages could not be pruned (${error}). Upgrade Pi and jev-compaction.`)
-        warned = true
-      }
-    })
-  }
+  const safely = neverThrowing((...entry) => link?.log(...entry))
+  const on = (name: string, handler: (event: Json, ctx: Json) => unknown) => pi.on(name, safely(handler))
 
   async function pass(ctx: Json, projected: Json[], onlyIfFull = false): Promise<Changes> {
     const steps = stepsOf(projected)
@@ -69,7 +69,12 @@ export default function jevCompaction(pi: Json) {
   }
 
   on("session_start", (_, ctx) => {
-    const hello = { host: "pi", directory: ctx.cwd, recall: pi.getActiveTools().includes(RECALL.name) }
+    const hello = {
+      host: "pi",
+      actions: ACTIONS,
+      directory: ctx.cwd,
+      recall: pi.getActiveTools().includes(RECALL.name),
+    }
     link = connect(hello, (level, text) => tell(ctx, `${NAME}: ${text}`, level))
   })
 

@@ -60,6 +60,8 @@ export function callsOf({ message, results }: Step): { call: Json; result?: Item
     })
 }
 
+export const ACTIONS = ["shape", "truncate", "remove", "drop_reasoning", "drop_message"]
+
 export function changesFor(steps: Step[], edits: Edit[]): Changes {
   const changes: Changes = new Map()
   const leaveOut = (step: Step, goes: (block: Json) => boolean) =>

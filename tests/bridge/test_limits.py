@@ -6,9 +6,9 @@ import json
 import pytest
 import zstandard
 
-from bridge.frames import LARGEST_FRAME
-from bridge.nesting import DEEPEST
-from bridge.session_files import LARGEST_FILE, MOST_ITEMS, read_session
+from bridge.hosts.nesting import DEEPEST
+from bridge.hosts.session_files import LARGEST_FILE, MOST_ITEMS, read_session
+from bridge.worker.frames import LARGEST_FRAME
 from jev_transform.errors import InputError
 from tests.bridge.cli.running import run
 from tests.bridge.samples import SAMPLES

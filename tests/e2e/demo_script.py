@@ -61,7 +61,7 @@ TOUR = [
 
 LOG_TESTS = """import json
 
-from bridge.activity import Activity
+from bridge.records.activity import Activity
 from bridge.cli.parser import dispatch
 
 
@@ -133,7 +133,7 @@ from jev_transform.errors import JudgeError
 from jev_transform.judges.jev.client import RETRIES, Client
 from jev_transform.judges.jev.providers import choose_endpoint
 from jev_transform.judges.jev.wire import Body, questions_about
-from jev_transform.settings import parse_settings
+from jev_transform.config.settings import parse_settings
 from tests.doubles.jev import JevDouble
 from tests.doubles.server import Response
 
@@ -192,10 +192,10 @@ FORGET_COMMAND = '''"""Delete what is stored about a session. Its next request i
 
 import argparse
 
-from bridge.activity import Activity
+from bridge.records.activity import Activity
 from bridge.cli.terminal import say
 from jev_transform.errors import InputError
-from jev_transform.ledger import Ledger, ledger_path
+from jev_transform.store.ledger import Ledger, ledger_path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -212,12 +212,12 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 '''
 FORGET_TESTS = """from bridge.cli.parser import dispatch
-from jev_transform.cuts import Action, Cut
-from jev_transform.ledger import Ledger, ledger_path
+from jev_transform.sessions.cuts import Action, CutRecord
+from jev_transform.store.ledger import Ledger, ledger_path
 
 
 def test_only_the_named_session_loses_its_cuts():
-    ledger, cut = Ledger(ledger_path()), Cut("key", Action.REMOVE, "", "read", 900, "stale")
+    ledger, cut = Ledger(ledger_path()), CutRecord("key", Action.REMOVE, "", "read", 900, "stale")
     ledger.commit("a", [cut])
     ledger.commit("b", [cut])
     assert dispatch(["forget", "a"]) == 0

@@ -10,7 +10,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from jev_transform.markers import recall_id_in
+from jev_transform.conversation.markers import recall_id_in
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say, ScriptedModel
 from tests.paths import PROGRAMS, SHIM, WORKER

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bridge.session_files import read_session_file
+from bridge.hosts.session_files import read_session_file
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say
 from tests.doubles.server import Response

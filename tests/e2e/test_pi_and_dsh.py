@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from bridge.session_files import read_session_file
+from bridge.hosts.session_files import read_session_file
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say, ScriptedModel
 from tests.e2e.dsh import Dsh

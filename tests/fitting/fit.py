@@ -16,12 +16,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from bridge.replay.simulation import MODELS
-from jev_transform import guards
-from jev_transform.judges.local import WEIGHTS_FILE, Features, Weights, could_be_edited, features_of
-from jev_transform.request import Abilities
-from jev_transform.session import Session
-from jev_transform.settings import Settings
-from jev_transform.transcript import Kind
+from jev_transform.config.settings import Settings
+from jev_transform.conversation.transcript import Kind
+from jev_transform.evidence.estimate import WEIGHTS_FILE, Features, Weights, could_be_edited, features_of
+from jev_transform.policy import guards
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.session import Session
+from jev_transform.tuning import Tuning
 from tests.fitting.recordings import load, replayed
 
 HORIZON_MESSAGES = 30
@@ -67,7 +68,7 @@ def _examples(messages, needs):
             stride = 1 if now - entry.message < HORIZON_MESSAGES else OLD_STRIDE
             if now % stride or entry.tokens < LEAST_TOKENS or entry.message not in unpinned:
                 continue
-            if not (guards.held(entry, signals, "") or guards.protected(entry, signals)):
+            if not guards.protection(entry, signals, Tuning()):
                 kinds = {kind for at, kind in uses[entry.message, entry.place] if now <= at <= now + HORIZON_MESSAGES}
                 editable = entry.call.kind is Kind.READ and could_be_edited(entry, signals)
                 yield Example(features_of(entry, signals), editable, "line" in kinds, "name" in kinds, stride)

@@ -13,8 +13,8 @@ from statistics import NormalDist
 from sklearn.metrics import roc_auc_score
 
 from bridge.replay.simulation import MODELS
+from jev_transform.evidence.estimate import Weights, shipped_weights
 from jev_transform.judges import Score
-from jev_transform.judges.local import Weights, shipped_weights
 from tests.doubles.jev import JevDouble
 from tests.fitting.fit import uses_by_place
 from tests.fitting.recordings import load, replayed

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import anyio
 
+from bridge.hosts.session_files import read_session_file
 from bridge.replay.evidence import needs_of
 from bridge.replay.figures import figures
 from bridge.replay.policies import no_plugin, pruning
 from bridge.replay.simulation import Run, play
-from bridge.session_files import read_session_file
+from jev_transform.config.settings import Settings
 from jev_transform.engine import Engine
-from jev_transform.ledger import Ledger
-from jev_transform.request import Abilities
-from jev_transform.session import Session
-from jev_transform.settings import Settings
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.session import Session
+from jev_transform.store.ledger import Ledger
+from jev_transform.tuning import Tuning
 
 
 class Recorded(NamedTuple):
@@ -37,7 +38,9 @@ def replayed(sessions, model, weights_for, judge_for=lambda messages, needs: Non
         return Run.joined([anyio.run(play, *each, policy_for(session, *each), model) for each in session.stretches])
 
     def ours(session, messages, needs):
-        engine = Engine(settings or Settings(), judge_for(messages, needs), Ledger(), weights=weights_for(session))
+        engine = Engine(
+            settings or Settings(), judge_for(messages, needs), Ledger(), tuning=Tuning(weights=weights_for(session))
+        )
         return pruning(engine, Session("replay", Abilities(recall=True)), model)
 
     return figures([run(each, ours) for each in sessions], [run(each, lambda *_: no_plugin) for each in sessions])

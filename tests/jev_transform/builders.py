@@ -3,16 +3,17 @@
 import anyio
 from msgspec.structs import replace
 
-from jev_transform.calls import make_call
-from jev_transform.cuts import Action
+from jev_transform.config.settings import Settings
+from jev_transform.conversation.calls import make_call
+from jev_transform.conversation.transcript import Kind, Message, Status
 from jev_transform.engine import Engine
 from jev_transform.judges import Score
-from jev_transform.ledger import Ledger
-from jev_transform.model import Model
-from jev_transform.request import Abilities, Occasion, Request
-from jev_transform.session import Session
-from jev_transform.settings import Settings
-from jev_transform.transcript import Kind, Message, Status
+from jev_transform.provider.model import Model
+from jev_transform.request import Request, Trigger
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Action
+from jev_transform.sessions.session import Session
+from jev_transform.store.ledger import Ledger
 
 CLAUDE = Model(id="anthropic/claude-sonnet-4-6", input_price=3, cache_read_price=0.3, cache_write_price=3.75)
 GPT = Model(id="openai/gpt-5.4", input_price=2.5, cache_read_price=0.25)
@@ -82,7 +83,7 @@ class Talk:
         return self.outcome
 
     def force(self):
-        return self.request(occasion=Occasion.FORCED)
+        return self.request(trigger=Trigger.FORCED)
 
     def sent(self, message, call=0):
         """The result as the last request sent it, or None if the call has gone."""

@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from pathlib import Path
 
-from jev_transform.ledger import ledger_path
+from jev_transform.store.ledger import ledger_path
 from tests.paths import BUN, SHIM, WORKER
 from tests.plugin_shim.rules import Rules
 

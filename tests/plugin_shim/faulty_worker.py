@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from bridge import frames
-from bridge.worker import serve
+from bridge.worker import frames
+from bridge.worker.serving import serve
 
 FAULT = Path(sys.argv[1])
 pipe, connect = sys.stdout.buffer, sqlite3.connect

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from bridge.activity import LONGEST_EVENT, MOST_EVENTS, Activity
 from bridge.cli.parser import dispatch
-from bridge.switches import Switches
+from bridge.records.activity import LONGEST_EVENT, MOST_EVENTS, Activity
+from bridge.records.switches import Switches
 from tests.plugin_shim.driver import wait_until
 from tests.plugin_shim.messages import SECRET, chat, command, commands, conversation, cut_ids, prompt
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jev_transform.environment import settings_path
+from jev_transform.config.environment import settings_path
 from tests.plugin_shim.driver import is_running, wait_until
 from tests.plugin_shim.messages import chat, commands, conversation, cut_ids, prompt
 

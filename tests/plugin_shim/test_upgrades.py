@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from jev_transform.environment import file_values, load_settings, settings_path
-from jev_transform.ledger import Ledger, ledger_path
-from jev_transform.settings import VARIABLES, Settings
+from jev_transform.config.environment import file_values, load_settings, settings_path
+from jev_transform.config.settings import VARIABLES, Settings
+from jev_transform.store.ledger import Ledger, ledger_path
 from tests.paths import ROOT
 from tests.plugin_shim.messages import conversation, cut_ids, output
 

@@ -1,23 +1,26 @@
-"""A pass with Jev: concurrent batches under one deadline, and a pause when the service keeps failing."""
+"""Asks Jev about candidates: concurrent batches under one deadline, and a pause when the service keeps failing."""
 
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import anyio
 
+from jev_transform.config.settings import Settings
+from jev_transform.conversation.transcript import Message
 from jev_transform.errors import JudgeError
 from jev_transform.judges import Candidate, Score
 from jev_transform.judges.jev.batches import Batch, Budget, DoesNotFit, plan
-from jev_transform.judges.jev.client import Client
 from jev_transform.judges.jev.providers import Endpoint
 from jev_transform.judges.jev.refusals import Firewalled, KeyRejected, OutOfCredit, TooLarge
 from jev_transform.judges.jev.state import Detail, Skeleton, jev_tokens
 from jev_transform.judges.jev.wire import Body, score_in
 from jev_transform.log import Log, discard
-from jev_transform.settings import Settings
-from jev_transform.transcript import Message
+
+if TYPE_CHECKING:
+    from jev_transform.judges.jev.client import Client
 
 FAILURES_BEFORE_PAUSE = 3
 PAUSE_S = 300
@@ -74,6 +77,8 @@ class JevJudge:
         self._paused_until = max(self._paused_until, self._clock() + seconds)
 
     async def send(self, batch: Batch) -> Mapping[int, Score]:
+        from jev_transform.judges.jev.client import Client  # httpx would double the worker's start-up time.
+
         async with self._limiter:
             if self.paused:
                 return {}

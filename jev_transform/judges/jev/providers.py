@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from jev_transform.config.settings import Settings
 from jev_transform.errors import SettingsError
-from jev_transform.settings import Settings
 
 PATH = "/v1/systemone"
 NO_LIMIT = 10**9

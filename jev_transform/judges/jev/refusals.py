@@ -8,8 +8,8 @@ from email.utils import parsedate_to_datetime
 import msgspec
 
 from jev_transform.errors import JudgeError
-from jev_transform.judges.jev.masking import masked
 from jev_transform.judges.jev.providers import Endpoint
+from jev_transform.privacy.masking import masked
 
 _NAMES_A_SIZE = re.compile(r"too[ _](?:long|large|many|big)|at most|max(?:imum)?|exceed|limit", re.IGNORECASE)
 

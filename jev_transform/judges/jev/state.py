@@ -7,8 +7,8 @@ from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate
 
-from jev_transform.judges.jev.masking import masked
-from jev_transform.transcript import Call, Message, well_formed
+from jev_transform.conversation.transcript import Call, Message, well_formed
+from jev_transform.privacy.masking import masked
 
 GOAL_PROMPTS = 3
 INPUT_CHARS = 200

@@ -1,6 +1,6 @@
 // jev-compaction for Claude Code: offers the worker's pruned history in place of a summary. It decides nothing.
 // A plugin has no Node API here, so this cannot share the other shims' link to the worker.
-import { edited, itemOf, type Json, plainResults, stepsOf, useBlock } from "./steps.ts"
+import { ACTIONS, edited, itemOf, type Json, plainResults, stepsOf, useBlock } from "./steps.ts"
 
 // `jev-compaction install` writes the worker's absolute path here.
 const INSTALLED_WORKER = ""
@@ -102,7 +102,15 @@ async function exchange($: Json, token: Json, frames: Json[]): Promise<Json> {
 async function ask($: Json, ...frames: Json[]): Promise<Json> {
   try {
     const [{ version }, directory] = [await $.session.version(), await $.session.cwd()]
-    const hello = { type: "hello", protocol: PROTOCOL, host: "claude-code", version, directory, recall: true }
+    const hello = {
+      type: "hello",
+      protocol: PROTOCOL,
+      host: "claude-code",
+      actions: ACTIONS,
+      version,
+      directory,
+      recall: true,
+    }
     // A project's own Python files must stay out of the worker.
     const env = { PYTHONPATH: "", PYTHONHOME: "", PYTHONSAFEPATH: "1" }
     const { token } = await $.process.open({ argv: [await workerPath($), "worker"], env })

@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from bridge.activity import Activity
 from bridge.cli.parser import dispatch
-from jev_transform.environment import settings_path, state_folder
-from jev_transform.ledger import ledger_path
-from jev_transform.model import Model
-from jev_transform.request import Outcome
-from jev_transform.settings import VARIABLES
+from bridge.records.activity import Activity
+from jev_transform.config.environment import settings_path, state_folder
+from jev_transform.config.settings import VARIABLES
+from jev_transform.outcome import Outcome
+from jev_transform.provider.model import Model
+from jev_transform.store.ledger import ledger_path
 from tests.doubles.jev import KEY, JevDouble
 from tests.doubles.server import Response
 from tests.paths import SHIM, WORKER

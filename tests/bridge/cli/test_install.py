@@ -5,8 +5,8 @@ import pytest
 
 from bridge.cli.parser import dispatch
 from bridge.hosts import setups
-from bridge.installing import state_of
-from jev_transform.environment import file_values, settings_path
+from bridge.hosts.installing import state_of
+from jev_transform.config.environment import file_values, settings_path
 from tests.paths import SHIM, WORKER
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from bridge.cli.parser import dispatch
 from bridge.hosts import NAMES
-from bridge.session_files import read_session_file
-from jev_transform.environment import state_folder
+from bridge.hosts.session_files import read_session_file
+from jev_transform.config.environment import state_folder
 from tests.bridge.cli.running import run
 from tests.bridge.samples import SAMPLES, TEXT
 from tests.bridge.spoiling import as_lines

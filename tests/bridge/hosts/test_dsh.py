@@ -6,10 +6,10 @@ import pytest
 
 from bridge.hosts import dsh
 from bridge.hosts.dsh_patch import ENTRY, MODULE
-from bridge.installing import install, state_of, uninstall
-from jev_transform.cuts import Action, Edit
+from bridge.hosts.installing import install, state_of, uninstall
+from jev_transform.conversation.transcript import Kind, Status, Usage
 from jev_transform.errors import InputError
-from jev_transform.transcript import Kind, Status, Usage
+from jev_transform.sessions.cuts import Action, Edit
 from tests.damage import DAMAGES, damaged
 
 HEADER = {"type": "session", "version": 4, "id": "s", "createdAt": 1, "cwd": "/project"}

@@ -5,10 +5,10 @@ import msgspec
 import pytest
 
 from bridge.hosts import opencode
-from bridge.session_files import read_session, read_session_file
-from jev_transform.cuts import Action, Edit
+from bridge.hosts.session_files import read_session, read_session_file
+from jev_transform.conversation.transcript import Kind, Status, Usage
 from jev_transform.errors import InputError
-from jev_transform.transcript import Kind, Status, Usage
+from jev_transform.sessions.cuts import Action, Edit
 from tests.damage import damaged
 from tests.paths import CORPUS, DEMO, needs_corpus
 

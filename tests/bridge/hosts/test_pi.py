@@ -5,11 +5,11 @@ import msgspec
 import pytest
 
 from bridge.hosts import pi
-from bridge.installing import install, state_of
-from bridge.session_files import read_session_file
-from jev_transform.cuts import Action, Edit
+from bridge.hosts.installing import install, state_of
+from bridge.hosts.session_files import read_session_file
+from jev_transform.conversation.transcript import Kind, Status, Usage
 from jev_transform.errors import InputError
-from jev_transform.transcript import Kind, Status, Usage
+from jev_transform.sessions.cuts import Action, Edit
 from tests.damage import DAMAGES, damaged
 from tests.paths import CORPUS, needs_corpus
 

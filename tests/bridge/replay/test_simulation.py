@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from bridge.replay.evidence import needs_of
 from bridge.replay.policies import no_plugin
 from bridge.replay.simulation import MODELS, play
-from jev_transform.cuts import Action, Edit
-from jev_transform.transcript import Message
+from jev_transform.conversation.transcript import Message
+from jev_transform.sessions.cuts import Action, Edit
 from tests.jev_transform.builders import edit, read, run
 
 LINE = "total = compute(first, second) + 1"

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jev_transform import InputError, SettingsError, compact_messages, compact_messages_async
+from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.transcript import Kind
 from jev_transform.library.blocks import Block
-from jev_transform.library.kinds import guessed_kind
-from jev_transform.transcript import Kind
 from tests.damage import damaged
 from tests.doubles.jev import JevDouble
 from tests.doubles.server import Response

@@ -4,7 +4,7 @@ from contextlib import closing
 from itertools import pairwise
 
 from jev_transform import Compactor
-from jev_transform.ledger import ledger_path
+from jev_transform.store.ledger import ledger_path
 from tests.doubles.jev import JevDouble
 from tests.jev_transform.library.chats import AT_ONCE, CAREFUL, LONG, ByPath, anthropic, openai, user
 

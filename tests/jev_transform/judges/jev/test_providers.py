@@ -2,9 +2,9 @@
 
 import pytest
 
+from jev_transform.config.settings import KEY_VARIABLES, parse_settings
 from jev_transform.errors import SettingsError
 from jev_transform.judges.jev.providers import checked_url, choose_endpoint
-from jev_transform.settings import KEY_VARIABLES, parse_settings
 
 EVERY_KEY = {name: f"made-up-{name}" for name in KEY_VARIABLES}
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from jev_transform import compact_messages
-from jev_transform.transcript import Message, Status
+from jev_transform.conversation.transcript import Message, Status
 from tests.doubles.jev import KEY, JevDouble
 from tests.jev_transform.judges.jev.asking import Asker, prompt, read, reads, run
 from tests.paths import ROOT

@@ -1,0 +1,59 @@
+"""What the workers have recorded: whether the hosts still call us, and what they said about their models."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from bridge.cli.checks import Finding
+from bridge.records.activity import Activity, HostActivity, SessionActivity
+from bridge.records.switches import Switches
+from jev_transform.config.environment import state_folder
+from jev_transform.config.settings import Settings
+from jev_transform.errors import LedgerError
+from jev_transform.store.ledger import DAY_S, Ledger, ledger_path
+
+RECENT_SESSIONS = 10
+SILENT_HOOK = "Send a prompt, and run doctor again. If this stays, the host does not call us: upgrade jev-compaction."
+
+
+def check_records(settings: Settings) -> Iterator[Finding]:
+    if settings.compaction_disabled:
+        yield Finding("note", "pruning", "is disabled", "Unset JEV_COMPACTION_DISABLED.")
+    if hold := Switches(Path.cwd()).hold():
+        yield Finding("note", "pruning", f"is {hold}")
+    try:
+        with closing(Ledger(ledger_path())) as ledger, closing(Activity()) as activity:
+            ledger.outside_changes()
+            hosts, sessions = activity.hosts(), activity.sessions()
+    except LedgerError as error:
+        yield Finding(
+            "problem", "state folder", str(error), "Make the file writable, or move it away if it is damaged."
+        )
+        return
+    yield Finding("ok", "state folder", str(state_folder()))
+    if not hosts:
+        yield Finding("note", "hook", "no host has loaded the shim yet", f"Restart the host. {SILENT_HOOK}")
+    yield from (_check_hook(host, sessions) for host in hosts)
+    unlimited = [each.model for each in sessions[:RECENT_SESSIONS] if not each.context_limit]
+    for model in () if settings.context_limit else dict.fromkeys(unlimited):
+        text = f"{model or 'a model'} has no known context limit, so no cut is made for room"
+        yield Finding("note", "model", text, "Set JEV_CONTEXT_LIMIT, or give the model a limit in the host's settings.")
+
+
+def _check_hook(host: HostActivity, sessions: list[SessionActivity]) -> Finding:
+    fired = next((each.seen for each in sessions if each.host == host.name), None)
+    subject, loaded = f"{host.name} hook", f"version {host.version or 'unknown'} loaded the shim {_ago(host.loaded)}"
+    if fired is None:
+        return Finding("note", subject, f"has never fired, though {loaded}", SILENT_HOOK)
+    if fired < host.loaded:
+        return Finding("note", subject, f"last fired {_ago(fired)}, and not since {loaded}", SILENT_HOOK)
+    return Finding("ok", subject, f"last fired {_ago(fired)}; {loaded}")
+
+
+def _ago(moment: float) -> str:
+    seconds = max(0, int(time.time() - moment))
+    for unit, size in (("days", DAY_S), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size} {unit} ago"
+    return f"{seconds} s ago"

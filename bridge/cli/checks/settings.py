@@ -1,0 +1,77 @@
+"""Each setting and where it came from, and one tiny request to the judge that they choose."""
+
+import os
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+import anyio
+
+from bridge.cli.checks import Finding
+from jev_transform.config.environment import file_values, settings_path
+from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Settings
+from jev_transform.errors import JudgeError, SettingsError
+from jev_transform.judges.jev.providers import Endpoint, choose_endpoint
+from jev_transform.judges.jev.wire import Body, questions_about, score_in
+from jev_transform.privacy.masking import masked
+
+KNOWN = (*VARIABLES, *KEY_VARIABLES, "JEV_WORKER")
+TRIAL_STATE = "The user asked for a list of files.\nc0: bash ls"
+
+
+def check_settings(settings: Settings, complaints: list[str]) -> Iterator[Finding]:
+    path, (from_file, unreadable) = settings_path(), file_values()
+    sources = dict.fromkeys(from_file, "settings file")
+    sources |= {name: "environment" for name, value in os.environ.items() if value.strip()}
+    if not unreadable:
+        yield Finding("ok", "settings file", f"{path}{'' if path.exists() else ' (none yet)'}")
+    for variable, field in VARIABLES.items():
+        value = masked(_spelt(getattr(settings, field)), tuple(settings.keys.values()))
+        source = sources.get(variable, "default")
+        if complaint := next((each for each in complaints if each.startswith(f"{variable} ")), None):
+            yield Finding("problem", variable, complaint, f"Correct it in the {source}.")
+        else:
+            yield Finding("ok", variable, f"{value} ({source})")
+    yield from (Finding("problem", "settings file", complaint) for complaint in unreadable)
+    yield from (Finding("ok", name, f"set, not shown ({sources[name]})") for name in settings.keys)
+    yield from _ignored(sources)
+
+
+def _spelt(value: object) -> str:
+    return "unset" if value in (None, "") else str(int(value) if isinstance(value, bool) else value)
+
+
+def _ignored(sources: dict[str, str]) -> Iterator[Finding]:
+    for name, source in sources.items():
+        if name.startswith("JEV_") and name not in KNOWN:
+            fix = "".join(f"Did you mean {near}?" for near in get_close_matches(name, KNOWN, 1))
+            yield Finding("note", name, f"is not a setting, so it is ignored ({source})", fix)
+    if sources.get("JEV_WORKER") == "settings file":
+        fix = "Export it, or run `jev-compaction install`."
+        yield Finding("note", "JEV_WORKER", "is ignored in the settings file, which only the worker reads", fix)
+
+
+def check_judge(settings: Settings) -> Finding:
+    """The errors name their own fix."""
+    try:
+        endpoint = choose_endpoint(settings)
+        if not endpoint:
+            return Finding("ok", "judge", "local: nothing leaves this machine")
+        anyio.run(_ask_once, endpoint, settings)
+    except (SettingsError, JudgeError) as error:
+        return Finding("problem", "judge", str(error))
+    return Finding("ok", "judge", f"{endpoint.name} answers at {masked(endpoint.url)}, as {endpoint.model}")
+
+
+async def _ask_once(endpoint: Endpoint, settings: Settings) -> None:
+    from jev_transform.judges.jev.client import Client  # httpx would slow down every other command
+
+    client = Client(endpoint, settings.timeout_ms)
+    try:
+        with anyio.fail_after(settings.total_timeout_ms / 1000):
+            reply = await client.ask(Body(endpoint.model, TRIAL_STATE, questions_about(0, "Call c0: bash ls")))
+    except TimeoutError:
+        raise JudgeError(f"{endpoint.name} did not answer in time. Check JEV_TOTAL_TIMEOUT_MS.") from None
+    finally:
+        await client.aclose()
+    if not score_in(reply, 0):
+        raise JudgeError(f"{endpoint.name} did not answer the questions. Check JEV_BASE_URL and JEV_MODEL.")

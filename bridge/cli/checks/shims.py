@@ -1,0 +1,106 @@
+"""Is a shim in place, is it current, and does the worker that it would start answer?"""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from bridge.cli.checks import Finding
+from bridge.hosts import Setup, setups
+from bridge.hosts.installing import own_worker, recorded_worker, state_of
+from bridge.worker import frames
+
+TIMEOUT_S = 30
+
+
+def check_shims() -> Iterator[Finding]:
+    installed = {
+        name: [place for place in (None, Path.cwd()) if state_of(setup, place) != "missing"]
+        for name, setup in setups().items()
+    }
+    for name, setup in setups().items():
+        program, places = shutil.which(setup.program), installed[name]
+        if program:
+            yield Finding("ok", name, f"version {_version(program)}, at {program}")
+        elif places:
+            yield Finding("note", name, f"`{setup.program}` is not on PATH, so its version is unknown")
+        if program and not places and any(installed.values()):
+            yield Finding("note", f"{name} shim", "none is installed", f"Run `jev-compaction install {name}`.")
+        yield from _check_copies(name, setup, places)
+    if not any(installed.values()):
+        fix = f"Run `jev-compaction install HOST`, where HOST is one of {', '.join(setups())}."
+        yield Finding("problem", "shim", "no shim is installed, for this user or in this folder", fix)
+    recorded = [recorded_worker(setups()[name], place) for name, places in installed.items() for place in places]
+    yield from map(_check_worker, dict.fromkeys(map(_worker_for, recorded or [str(own_worker())])))
+
+
+def _version(program: str) -> str:
+    try:
+        return _run([program, "--version"]).stdout.decode(errors="replace").strip()[:60] or "unknown"
+    except (OSError, subprocess.TimeoutExpired):
+        return "unknown"
+
+
+def _check_copies(name: str, setup: Setup, places: list[Path | None]) -> Iterator[Finding]:
+    # In the home folder, a project's copy can be the user's own.
+    copies = {next(iter(setup.files(place))): place for place in reversed(places)}
+    for path, place in copies.items():
+        state, install = state_of(setup, place), f"`jev-compaction install {name}{' --project' if place else ''}`"
+        if state == "current":
+            yield Finding("ok", f"{name} shim", f"current, at {path}")
+        elif state == "stale":
+            text = f"stale: the copy at {path} is not this version's"
+            yield Finding("problem", f"{name} shim", text, f"Run {install}, and restart {name}.")
+        else:
+            yield Finding("problem", f"{name} shim", f"{path} is not ours", f"Move it, and run {install}.")
+    if len(copies) > 1:
+        fix = f"Run `jev-compaction uninstall {name} --project`."
+        yield Finding("note", f"{name} shim", "installed both for this user and in this project", fix)
+
+
+def _worker_for(recorded: str) -> str:
+    """Looks where the shims look, in their order. Empty if there is none."""
+    if named := os.environ.get("JEV_WORKER", "").strip():
+        return named
+    if recorded and Path(recorded).exists():
+        return recorded
+    folders = [*filter(os.path.isabs, os.get_exec_path()), str(Path.home() / ".local" / "bin")]
+    return shutil.which("jev-compaction", path=os.pathsep.join(folders)) or ""
+
+
+def _check_worker(path: str) -> Finding:
+    if os.environ.get("JEV_WORKER", "").strip():
+        fix = f"Unset JEV_WORKER, or set it to {own_worker()}."
+    else:
+        fix = "Run `jev-compaction install`, which writes this program's path into the shim."
+    if not path:
+        return Finding("problem", "worker", "the shim finds no worker on PATH or in ~/.local/bin", fix)
+    if fault := _fault_of(path):
+        return Finding("problem", "worker", f"{path} {fault}", fix)
+    return Finding("ok", "worker", f"{path} starts and answers")
+
+
+def _fault_of(path: str) -> str:
+    hello = msgspec.json.encode(frames.Hello(frames.PROTOCOL, "opencode")) + b"\n"
+    try:
+        # Disabled, the worker answers without recording that a host has loaded it.
+        done = _run([path, "worker"], hello, JEV_COMPACTION_DISABLED="1")
+    except OSError as error:
+        return f"cannot be started ({error.strerror})"
+    except subprocess.TimeoutExpired:
+        return f"did not answer within {TIMEOUT_S} s"
+    try:
+        msgspec.json.decode(done.stdout, type=frames.Ready)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        return f"does not answer as a worker (exit status {done.returncode}) {last_words}".strip()
+    return ""
+
+
+def _run(command: list[str], typed: bytes = b"", **variables: str) -> subprocess.CompletedProcess[bytes]:
+    # As in the shims, a project's own Python environment stays out.
+    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")}
+    return subprocess.run(command, input=typed, capture_output=True, env=env | variables, timeout=TIMEOUT_S)

@@ -1,0 +1,1 @@
+"""What the workers and the commands share on disk, apart from the ledger: activity and switches."""

@@ -1,0 +1,1 @@
+"""The process behind a shim, and the frames that the two exchange. Start at `serving.py`."""

@@ -1,0 +1,157 @@
+"""What a shim and its worker say to each other: one JSON object a line, tagged by `type`.
+
+Released shims stay in users' folders, so frames only ever gain optional fields. Unknown fields are ignored.
+"""
+
+import re
+
+import msgspec
+from msgspec import Raw, Struct
+
+from bridge.hosts.nesting import too_deep
+from jev_transform.errors import InputError
+from jev_transform.log import Level
+from jev_transform.request import Trigger
+from jev_transform.sessions.cuts import Action, Edit
+
+PROTOCOL = 1
+FIRST_ACTIONS = (Action.SHAPE, Action.TRUNCATE, Action.REMOVE, Action.DROP_REASONING, Action.DROP_MESSAGE)
+"""What a shim can apply if its `hello` does not say."""
+LARGEST_FRAME = 256 * 2**20
+
+
+class Frame(Struct, tag_field="type", tag=str.lower, kw_only=True):
+    id: int = 0
+    """Chosen by the shim and repeated in the reply."""
+
+
+# From the shim.
+
+
+class Hello(Frame):
+    protocol: int
+    host: str
+    """Which module of `bridge.hosts` reads its messages."""
+    version: str = ""
+    directory: str = ""
+    recall: bool = False
+    """The model is offered `jev_recall`."""
+    actions: tuple[str, ...] = FIRST_ACTIONS
+    """The edits that this shim can apply. The worker sends no other."""
+
+
+class Prune(Frame):
+    """The history is `length` messages long; `changed` has those that differ from frame `base`."""
+
+    session: str
+    length: int
+    changed: list[tuple[int, Raw]]
+    base: int = 0
+    """The id of this session's last answered `prune`, or 0 when `changed` is everything."""
+    now: int | None = None
+    model: Raw = Raw(b"null")
+    """The host's own record of the model."""
+    used: int | None = None
+    """The host's count of the coming request's tokens, if it keeps one."""
+    trigger: Trigger = msgspec.field(default=Trigger.REQUEST, name="occasion")
+    dry_run: bool = False
+    """Decide and report, but store nothing."""
+
+
+class Recall(Frame):
+    session: str
+    query: str
+    messages: list[Raw] = []
+    """The session's history as the host stores it, with the originals."""
+
+
+class Forget(Frame):
+    session: str
+
+
+class Command(Frame):
+    """A slash command inside a host: status, refresh, on, off or diagnostics."""
+
+    name: str
+    session: str = ""
+
+
+# From the worker.
+
+
+class Ready(Frame):
+    protocol: int
+    disabled: bool
+    shapes: bool
+
+
+class Asking(Frame):
+    """Not yet the reply: a hosted judge is being asked, so allow this much longer."""
+
+    ms: int
+
+
+class Edits(Frame):
+    edits: list[Edit] | None
+    """Every edit for this history; null when they are the same as for `base`."""
+    pinned: int
+    """The number of newest messages that only `shape` and the two drops may touch."""
+    report: str
+    tokens: int
+    """Estimated size after the edits."""
+    freed: int
+    """Estimated tokens that this request's new cuts freed."""
+
+
+class Resend(Frame):
+    """The worker does not have `base`: send everything."""
+
+
+class Text(Frame):
+    text: str
+    message: int | None = None
+    call: int | None = None
+    """For a recall, where the call stands in `messages`, so that the shim can add its attachments."""
+
+
+class Failed(Frame):
+    """The worker has already warned. The shim carries on with the edits that it last had."""
+
+    text: str
+
+
+class Log(Frame):
+    level: Level
+    text: str
+    toast: bool = False
+
+
+FromShim = Hello | Prune | Recall | Forget | Command
+FromWorker = Ready | Asking | Edits | Resend | Text | Failed | Log
+
+_decoder = msgspec.json.Decoder[FromShim](FromShim)
+_ESCAPE = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.IGNORECASE)
+_LEADING_ID = re.compile(rb'"id": ?(\d{1,15})[,}]')
+
+
+def decode(line: bytes) -> FromShim:
+    if len(line) > LARGEST_FRAME:
+        raise InputError(f"A frame is larger than {LARGEST_FRAME // 2**20} MB.")
+    if b"\\ud" in line:  # JavaScript strings can hold half a surrogate pair, which msgspec refuses
+        line = _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], line)
+    try:
+        return _decoder.decode(line)
+    except RecursionError:
+        raise too_deep("A tool's input") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"A frame from the shim cannot be read: {error}.") from error
+
+
+def id_of(line: bytes) -> int:
+    """The id of a frame that cannot be decoded, so that its sender is not left waiting."""
+    match = _LEADING_ID.search(line, 0, 80)
+    return int(match[1]) if match else 0
+
+
+def encode(frame: FromWorker) -> bytes:
+    return msgspec.json.encode(frame) + b"\n"

@@ -1,0 +1,1 @@
+"""The user's settings, and where they and our stored data are found."""

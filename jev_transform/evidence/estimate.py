@@ -1,0 +1,119 @@
+"""The local judge: two logistic models of whether a result is used in the next thirty messages.
+
+One asks whether an edit will have to quote its lines, which only the whole result can serve. The other
+asks whether a name in it will be used, which an outline can. tests/fitting/fit.py writes the weights.
+"""
+
+from functools import cache
+from math import log, log1p
+from operator import mul
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from jev_transform.conversation.history import Entry
+from jev_transform.conversation.transcript import Kind
+from jev_transform.evidence.files import DOCUMENTS, NEVER, File
+from jev_transform.evidence.signals import Signals
+
+WEIGHTS_FILE = Path(__file__).with_name("weights.json")
+HALF_LIFE_MESSAGES = 8
+
+_NO_FILE = File("", "", "", foreign=False)
+
+
+class Features(NamedTuple):
+    bias: float
+    read: float
+    search: float
+    web: float
+    log_size: float
+    log_age: float
+    earlier_turn: float
+    log_turns_since: float
+    superseded: float
+    repeated_share: float
+    document: float
+    foreign_file: float
+    starts_mid_file: float
+    log_fresh_names: float
+    fresh_share: float
+    echoed_lately: float
+    file_edited_lately: float
+    folder_edited_lately: float
+    file_mentioned_lately: float
+    log_reads_of_file: float
+    file_on_todo: float
+    todo_is_open: float
+    no_edit_since: float
+    trusts_old_reads: float
+    """How much more often than usual this model has edited by a read from an earlier turn."""
+
+
+class Weights(NamedTuple):
+    edit: Features
+    use: Features
+
+
+class Estimate(NamedTuple):
+    """Log odds."""
+
+    edit: float
+    use: float
+
+
+@cache
+def shipped_weights() -> Weights:
+    models = msgspec.json.decode(WEIGHTS_FILE.read_bytes(), type=dict[str, dict[str, float]])
+    return Weights(Features(**models["edit"]), Features(**models["use"]))
+
+
+def estimate(entry: Entry, signals: Signals, weights: Weights, unknown_tool_shift: float) -> Estimate:
+    values = features_of(entry, signals)
+    shift = unknown_tool_shift if entry.call.kind is Kind.OTHER else 0
+    return Estimate(shift + sum(map(mul, values, weights.edit)), shift + sum(map(mul, values, weights.use)))
+
+
+def could_be_edited(entry: Entry, signals: Signals) -> bool:
+    """Whether the result may be the only copy of text that an edit would quote."""
+    call, trace = entry.call, signals.traces[entry]
+    shows_text = call.kind in (Kind.READ, Kind.OTHER) or (call.kind is Kind.COMMAND and bool(call.paths))
+    return shows_text and not trace.superseded and not call.attachments
+
+
+def features_of(entry: Entry, signals: Signals) -> Features:
+    history, trace, kind = signals.history, signals.traces[entry], entry.call.kind
+    now, turns = len(history.messages), history.turn - entry.turn
+    file = trace.files[0] if trace.files else _NO_FILE
+    edits = signals.edits_after_reads
+
+    def lately(message: int) -> float:
+        return HALF_LIFE_MESSAGES / (HALF_LIFE_MESSAGES + now - message)
+
+    return Features(
+        bias=1,
+        read=kind in (Kind.READ, Kind.OTHER),
+        search=kind is Kind.SEARCH,
+        web=kind is Kind.WEB,
+        log_size=log((entry.tokens + 10) / 1000),
+        log_age=log((now - entry.message) / 10),
+        earlier_turn=turns > 0,
+        log_turns_since=log1p(turns),
+        superseded=trace.superseded,
+        repeated_share=1 if trace.superseded else trace.repeated,
+        document=file.name.endswith(DOCUMENTS),
+        foreign_file=file.foreign,
+        starts_mid_file=entry.call.span[0] > 1,
+        log_fresh_names=log1p(len(trace.fresh)),
+        fresh_share=len(trace.fresh) / (trace.names + 1),
+        echoed_lately=lately(trace.echoed),
+        file_edited_lately=lately(file.edited),
+        folder_edited_lately=lately(signals.folder_edited.get(file.folder, NEVER) if file.name else NEVER),
+        file_mentioned_lately=lately(signals.mentioned.get(file.name, NEVER)),
+        log_reads_of_file=log1p(file.reads),
+        file_on_todo=bool(file.name) and file.name in signals.todo_words,
+        todo_is_open=bool(signals.todo_words),
+        no_edit_since=signals.last_edit < entry.message,
+        trusts_old_reads=2 * ((edits[True] + 1) / (edits[True] + edits[False] + 4) - 0.25) if turns else 0,
+    )

@@ -1,0 +1,42 @@
+"""Finds the calls that may be cut."""
+
+from typing import NamedTuple
+
+from jev_transform.conversation.history import Entry
+from jev_transform.policy import guards, reasons
+from jev_transform.policy.proposals import most_freed
+from jev_transform.policy.reasons import Reason
+from jev_transform.sessions.cuts import Action
+from jev_transform.sessions.session import Session
+from jev_transform.tuning import Tuning
+
+
+class Candidates(NamedTuple):
+    """The finished calls outside the pinned messages."""
+
+    open: list[Entry]
+    """Those that may be cut."""
+    kept: dict[Entry, Reason]
+    """Those that are too small to cut, or that a guard protects."""
+
+
+def find_candidates(session: Session, tuning: Tuning) -> Candidates:
+    unpinned = session.history.unpinned(tuning.settings.preserve_recent)
+    found = Candidates([], {})
+    for entry in session.history.entries:
+        cut = session.cuts.get(entry.key)
+        if entry.message not in unpinned or entry.untouchable or (cut and cut.action is Action.REMOVE):
+            continue
+        if reason := _reason_to_keep(entry, session, tuning):
+            found.kept[entry] = reason
+        else:
+            found.open.append(entry)
+    return found
+
+
+def _reason_to_keep(entry: Entry, session: Session, tuning: Tuning) -> Reason | None:
+    if tuning.settings.mode == "eager":
+        return guards.in_every_mode(entry, session.signals, tuning)
+    if most_freed(entry, session.freed(entry), tuning) <= tuning.least_gain_tokens:
+        return reasons.LittleToGain()
+    return guards.protection(entry, session.signals, tuning)

@@ -1,0 +1,95 @@
+"""Whether a cut is worth its price now: either it is free, or it saves more than refilling the cache costs."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jev_transform.conversation.transcript import SYSTEM_TOKENS
+from jev_transform.policy import reasons
+from jev_transform.policy.proposals import Proposal, Proposer, Selection, cuts_among, freed_by
+from jev_transform.policy.reasons import Reason
+from jev_transform.sessions.pacing import Pacing
+from jev_transform.sessions.session import Session
+from jev_transform.timing.cache import Cache, Cold, rewrite_cost
+from jev_transform.tuning import Tuning
+
+_FREE: dict[Cold, Reason] = {
+    Cold.EXPIRED: reasons.CacheExpired(),
+    Cold.NEW_MODEL: reasons.ModelChanged(),
+    Cold.NO_CACHE: reasons.NothingIsCached(),
+}
+
+
+class _Option(NamedTuple):
+    """One way to cut: every stale result from `start` on. Both amounts are in plain input tokens."""
+
+    start: int
+    tokens: int
+    waste: float
+    """What sending those results has cost since they went stale, and will cost over the next few requests."""
+    cost: float
+    """What refilling the cache would cost."""
+
+
+def select_for_price(propose: Proposer, session: Session, cache: Cache, tuning: Tuning) -> Selection:
+    messages, pacing = session.history.messages, session.pacing
+    between_turns = cache.cold is not None or messages[-1].role == "user"
+    if len(messages) < pacing.next_weighing and not between_turns and isinstance(pacing.last_reason, Reason):
+        return Selection(pacing.last_reason)
+    weighed = propose(tuning.between_turns_pressure if between_turns else 1)
+    stale = cuts_among(weighed)
+    pacing = _with_carried(pacing, stale, session, tuning)
+    reason: Reason | None
+    if freed_by(stale) < tuning.least_batch_tokens:
+        reason = reasons.TooFewTokens(freed_by(stale))
+    elif cache.cold:
+        return Selection(_FREE[cache.cold], weighed, stale, pacing=pacing)
+    else:
+        bill = cache.write * (session.history.tokens + SYSTEM_TOKENS) + cache.read * session.history.resent
+        options, affordable = _options(stale, pacing, session, cache, tuning), tuning.largest_rewrite_share * bill
+        best = max(options, key=lambda option: (option.cost <= affordable, option.waste - option.cost))
+        if not (reason := _reason_to_wait(best, bill, session, tuning)):
+            least = int(tuning.least_share_of_estimate * best.tokens)
+            return Selection(reasons.ItPays(best.tokens), weighed, stale[best.start :], least, pacing)
+    next_weighing = len(messages) + len(weighed) // tuning.candidates_per_request
+    return Selection(reason, weighed, pacing=replace(pacing, next_weighing=next_weighing, last_reason=reason))
+
+
+def _reason_to_wait(option: _Option, bill: float, session: Session, tuning: Tuning) -> Reason | None:
+    length, last = len(session.history.messages), max(session.pacing.cut_at, session.pacing.asked_at)
+    if option.waste < option.cost:
+        return reasons.DoesNotPayYet(option.tokens, int(100 * option.waste / option.cost))
+    if option.cost > tuning.largest_rewrite_share * bill:
+        return reasons.SessionTooYoung(option.tokens, round(100 * option.cost / bill))
+    if session.signals.last_edit == length - 1:
+        return reasons.EditsUnderWay(option.tokens)
+    if 0 < last < length < last + tuning.messages_between_cuts:
+        return reasons.TooSoon(option.tokens, last + tuning.messages_between_cuts - length)
+    return None
+
+
+def _with_carried(pacing: Pacing, stale: list[Proposal], session: Session, tuning: Tuning) -> Pacing:
+    """Counts the requests that have carried each stale result."""
+    length, carried = len(session.history.messages), dict(pacing.carried)
+    for entry in (proposal.entry for proposal in stale):
+        if pacing.weighed_at is None:
+            # We have not watched this session so far, so we guess half of the time that it could have been stale.
+            since = max(entry.message, session.applied.newest)
+            carried[entry.key] = max(1, (length - tuning.settings.preserve_recent - since) // 2)
+        else:
+            carried[entry.key] = carried.get(entry.key, 0) + max(0, length - pacing.weighed_at)
+    return replace(pacing, carried=carried, weighed_at=length)
+
+
+def _options(stale: list[Proposal], pacing: Pacing, session: Session, cache: Cache, tuning: Tuning) -> list[_Option]:
+    """With a prefix cache the newer results can be cut without the older. With breakpoints it is all or none."""
+    options = []
+    waste, freed = 0.0, 0
+    for start in reversed(range(len(stale))):
+        entry = stale[start].entry
+        freed += stale[start].freed
+        waste += cache.read * stale[start].freed * (pacing.carried[entry.key] + tuning.requests_ahead)
+        if freed >= tuning.least_batch_tokens and (cache.keeps_prefix or start == 0):
+            cost = rewrite_cost(session, cache, entry.message) - cache.rewrite * freed
+            options.append(_Option(start, freed, waste, cost))
+    return options

@@ -1,0 +1,146 @@
+"""How deeply each candidate would be cut: not at all, to an outline, to its head, or altogether.
+
+A result stays unless the chance that it is needed is small for the tokens that it frees. `pressure` multiplies the
+risk that we accept for a token: it is 1 as a rule, and rises when room is short.
+"""
+
+from functools import cached_property
+from math import exp
+from typing import NamedTuple
+
+from jev_transform.conversation.history import Entry
+from jev_transform.conversation.transcript import CHARS_PER_TOKEN
+from jev_transform.evidence.estimate import Estimate, could_be_edited, estimate
+from jev_transform.policy import guards, reasons
+from jev_transform.policy.opinions import current_opinion, reason_of, verdict_of
+from jev_transform.policy.reasons import Reason
+from jev_transform.request import Request
+from jev_transform.sessions.cuts import Verdict
+from jev_transform.sessions.pacing import Pacing
+from jev_transform.sessions.session import Session
+from jev_transform.tuning import Tuning
+
+
+class Proposal(NamedTuple):
+    entry: Entry
+    verdict: Verdict
+    reason: Reason
+    freed: int = 0
+    """An estimate, since the text that stands in is written only when the cut is made."""
+    budget: int = 0
+    """The characters of outline to keep after the head."""
+
+
+class Selection(NamedTuple):
+    """What a timing rule makes of the proposals."""
+
+    reason: Reason
+    """Why to cut now, or why to wait."""
+    weighed: tuple[Proposal, ...] = ()
+    """The proposal for every candidate, if the rule got as far as weighing them."""
+    chosen: list[Proposal] | None = None
+    """The cuts to make. None means to wait."""
+    least: int = 0
+    """The cut is called off if its real texts free fewer tokens than this."""
+    pacing: Pacing | None = None
+    """The pacing to remember, if the rule has changed it."""
+
+    @classmethod
+    def of(cls, reason: Reason, weighed: tuple[Proposal, ...], least: int = 0) -> "Selection":
+        """Makes every cut that was proposed."""
+        return cls(reason, weighed, cuts_among(weighed), least)
+
+
+def cuts_among(proposals: tuple[Proposal, ...]) -> list[Proposal]:
+    return [proposal for proposal in proposals if proposal.verdict is not Verdict.KEEP]
+
+
+def freed_by(proposals: tuple[Proposal, ...] | list[Proposal]) -> int:
+    return sum(proposal.freed for proposal in proposals)
+
+
+def most_freed(entry: Entry, freed_before: int, tuning: Tuning) -> int:
+    """What truncating to the head alone would add to an earlier cut."""
+    return entry.tokens - freed_before - tuning.settings.truncate_head_chars // CHARS_PER_TOKEN - tuning.marker_tokens
+
+
+def as_the_judge_says(session: Session, entries: list[Entry], tuning: Tuning) -> tuple[Proposal, ...]:
+    """For eager mode: the judge's verdicts, which the local estimate does not soften."""
+    proposals = []
+    for entry in entries:
+        if opinion := session.opinions.get(entry.key):
+            verdict = verdict_of(opinion, tuning)
+            possible = verdict is not Verdict.REMOVE or session.abilities.removes
+            proposals.append(Proposal(entry, verdict if possible else Verdict.TRUNCATE, reason_of(opinion)))
+    return tuple(proposals)
+
+
+class Proposer:
+    """Call it with a pressure to get a proposal for every candidate. The estimates are worked out only once."""
+
+    def __init__(self, session: Session, request: Request, entries: list[Entry], tuning: Tuning) -> None:
+        self.entries = entries
+        self._session, self._signals, self._tuning = session, session.signals, tuning
+        # With no hosted judge, JEV_KEEP_THRESHOLD scales the risk instead. Its default of 0.5 changes nothing.
+        threshold = tuning.settings.keep_threshold
+        self._scale = 1 if request.has_judge else max(threshold, 1e-9) / max(1 - threshold, 1e-9)
+
+    def __call__(self, pressure: float) -> tuple[Proposal, ...]:
+        return tuple(self._propose(entry, odds, pressure * self._scale) for entry, odds in self._estimates)
+
+    @cached_property
+    def _estimates(self) -> list[tuple[Entry, Estimate]]:
+        weights, shift = self._tuning.weights, self._tuning.unknown_tool_shift
+        return [(entry, estimate(entry, self._signals, weights, shift)) for entry in self.entries]
+
+    def _propose(self, entry: Entry, odds: Estimate, pressure: float) -> Proposal:
+        """The judge's verdict is the deepest cut allowed, and its ranking shifts the local estimate."""
+        session, tuning = self._session, self._tuning
+        if opinion := current_opinion(session, entry, tuning):
+            verdict = verdict_of(opinion, tuning)
+            if verdict is Verdict.KEEP:
+                return Proposal(entry, Verdict.KEEP, reason_of(opinion))
+            odds, unwanted = Estimate(odds.edit + opinion.shift, odds.use + opinion.shift), verdict is Verdict.REMOVE
+        else:
+            unwanted = self._signals.traces[entry].superseded
+        proposal = self._by_estimate(entry, odds, pressure)
+        if proposal.verdict is Verdict.KEEP:
+            return proposal
+        if unwanted and proposal.budget < tuning.bare_outline_chars and guards.may_remove(entry, session):
+            freed = entry.tokens + entry.input_tokens - session.freed(entry)
+            return Proposal(entry, Verdict.REMOVE, proposal.reason, freed)
+        shortfall = session.pacing.shortfall.get(entry.key, 0)
+        if proposal.freed - shortfall <= tuning.least_gain_tokens:
+            return Proposal(entry, Verdict.KEEP, reasons.LittleToGain())
+        return proposal._replace(freed=proposal.freed - shortfall) if shortfall else proposal
+
+    def _by_estimate(self, entry: Entry, odds: Estimate, pressure: float) -> Proposal:
+        tuning, trace, before = self._tuning, self._signals.traces[entry], self._session.freed(entry)
+        use, longest = _chance(odds.use), tuning.largest_outline_share * len(entry.call.result)
+        budget = int(min(tuning.outline_chars * use**tuning.outline_power / pressure, longest))
+        outline = min(budget, tuning.bare_outline_chars + tuning.chars_per_name * len(trace.fresh))
+        freed = most_freed(entry, before, tuning) - outline // CHARS_PER_TOKEN
+        reason: Reason = reasons.Replaced() if trace.superseded else reasons.ChanceOfUse(use)
+        if could_be_edited(entry, self._signals):
+            now = len(self._session.history.messages)
+            editing = any(now - file.edited <= tuning.editing_messages for file in trace.files)
+            edit = 1 if editing else _chance(odds.edit)
+            reason = reasons.BeingEdited() if editing else reasons.ChanceOfEdit(edit)
+            risk = edit * (tuning.current_work_factor if self._is_current_work(entry) else 1)
+            if risk > tuning.edit_risk_per_token * pressure * (freed + before):
+                return Proposal(entry, Verdict.KEEP, reason)
+        # Estimates are rough, so a second cut has to promise a good part of what is left.
+        too_shallow = before and freed < tuning.least_second_cut_share * (entry.tokens - before)
+        if freed <= tuning.least_gain_tokens or too_shallow:
+            return Proposal(entry, Verdict.KEEP, reasons.LittleToGain())
+        return Proposal(entry, Verdict.TRUNCATE, reason, freed, budget)
+
+    def _is_current_work(self, entry: Entry) -> bool:
+        """Whether it was read in this turn, or lately in preparation for edits that have not begun."""
+        history = self._session.history
+        is_recent = entry.message >= len(history.messages) - self._tuning.current_work_messages
+        return entry.turn == history.turn or (is_recent and self._signals.last_edit < entry.message)
+
+
+def _chance(log_odds: float) -> float:
+    return 1 / (1 + exp(-log_odds))

@@ -1,0 +1,268 @@
+"""Why the policy cut or waited, and why it kept or cut each call. This is the only place that puts that into words.
+
+A reason is a value with its figures. `str(reason)` is its sentence, for a toast, a log or JSON.
+"""
+
+from typing import ClassVar
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+
+class Reason(Struct, frozen=True):
+    words: ClassVar[str]
+    """The sentence, with a placeholder for each figure."""
+
+    def __str__(self) -> str:
+        return self.words.format_map(asdict(self))
+
+
+# Reasons to wait.
+
+
+class OnHold(Reason, frozen=True):
+    words = "{why}"
+    why: str
+
+
+class HostIsSummarising(Reason, frozen=True):
+    words = "the host is writing a summary"
+
+
+class OnlyShaping(Reason, frozen=True):
+    words = "new results are only shaped"
+
+
+class LedgerUnreadable(Reason, frozen=True):
+    words = "the ledger cannot be read"
+
+
+class LedgerUnwritable(Reason, frozen=True):
+    words = "the ledger cannot be written"
+
+
+class UnderThreshold(Reason, frozen=True):
+    words = "{tokens:,} tokens is under the threshold of {threshold:,}"
+    tokens: int
+    threshold: int
+
+
+class NoCandidates(Reason, frozen=True):
+    words = "nothing to cut: every result is recent, protected, short, running or already cut"
+
+
+class AllStillNeeded(Reason, frozen=True):
+    words = "all {count} old results may still be needed"
+    count: int
+
+
+class FreesTooLittle(Reason, frozen=True):
+    words = "the cuts would free {freed:,} tokens, and {least:,} are needed"
+    freed: int
+    least: int
+
+
+class BoundUntilNextPrompt(Reason, frozen=True):
+    words = "this model's thinking is bound to the history, so cuts wait for your next prompt"
+
+
+class BoundUntilRoomIsShort(Reason, frozen=True):
+    words = "this model's thinking is bound to the history, so cuts wait until room is short"
+
+
+class TooFewTokens(Reason, frozen=True):
+    words = "only {tokens:,} tokens could go, too few for a cut"
+    tokens: int
+
+
+class DoesNotPayYet(Reason, frozen=True):
+    words = "cutting {tokens:,} tokens does not pay yet: it would save {percent}% of what refilling the cache costs"
+    tokens: int
+    percent: int
+
+
+class SessionTooYoung(Reason, frozen=True):
+    words = "{tokens:,} tokens could go, but refilling the cache would add {percent}% to this session's bill"
+    tokens: int
+    percent: int
+
+
+class EditsUnderWay(Reason, frozen=True):
+    words = "a cut of {tokens:,} tokens waits for this run of edits to end"
+    tokens: int
+
+
+class TooSoon(Reason, frozen=True):
+    words = "a cut of {tokens:,} tokens waits for {messages} more message(s), since the last one was so recent"
+    tokens: int
+    messages: int
+
+
+class RoomIsNotShort(Reason, frozen=True):
+    words = "room is not short: {used:,} tokens of {limit:,}"
+    used: int
+    limit: int
+
+
+class LimitUnknown(Reason, frozen=True):
+    words = "{used:,} tokens are in use, and the limit is unknown (set JEV_CONTEXT_LIMIT)"
+    used: int
+
+
+class LastCutFellShort(Reason, frozen=True):
+    words = "room is short ({used:,} of {limit:,} tokens used), but the last cut fell short: the host will summarise"
+    used: int
+    limit: int
+
+
+class CannotMakeRoom(Reason, frozen=True):
+    words = "room is short ({used:,} of {limit:,} tokens used), but only {most:,} can be cut: the host will summarise"
+    used: int
+    limit: int
+    most: int
+
+
+class SummaryIsBetter(Reason, frozen=True):
+    words = "{most:,} of {tokens:,} tokens can be cut, under a quarter: the host will summarise"
+    most: int
+    tokens: int
+
+
+# Reasons to cut now, or to ask the judge first.
+
+
+class CacheExpired(Reason, frozen=True):
+    words = "it is free: the cache expired"
+
+
+class ModelChanged(Reason, frozen=True):
+    words = "it is free: the model changed"
+
+
+class NothingIsCached(Reason, frozen=True):
+    words = "it is free: the provider caches nothing"
+
+
+class ItPays(Reason, frozen=True):
+    words = "it pays: sending {tokens:,} old tokens every time costs more than refilling the cache once"
+    tokens: int
+
+
+class RoomIsShort(Reason, frozen=True):
+    words = "room is short ({used:,} of {limit:,} tokens used)"
+    used: int
+    limit: int
+
+
+class ContextIsFull(Reason, frozen=True):
+    words = "the context is full"
+
+
+class UserAsked(Reason, frozen=True):
+    words = "you asked for a cut"
+
+
+class EagerMode(Reason, frozen=True):
+    words = "eager mode"
+
+
+class Repetitive(Reason, frozen=True):
+    words = "repetitive output"
+
+
+# Why a guard keeps one call.
+
+
+class UserProtects(Reason, frozen=True):
+    words = "named in JEV_PROTECT"
+
+
+class Skill(Reason, frozen=True):
+    words = "a skill"
+
+
+class CarriesRules(Reason, frozen=True):
+    words = "carries rules that the host will not send again"
+
+
+class SubagentReport(Reason, frozen=True):
+    words = "a subagent's report"
+
+
+class UsersAnswer(Reason, frozen=True):
+    words = "the user's answer"
+
+
+class NewestTodoList(Reason, frozen=True):
+    words = "the newest to-do list"
+
+
+class OpenFailure(Reason, frozen=True):
+    words = "a failure not yet followed by a success"
+
+
+class StandingRules(Reason, frozen=True):
+    words = "the newest copy of standing rules"
+
+
+class NamedDocument(Reason, frozen=True):
+    words = "the newest copy of a document that the user named"
+
+
+# Why any other call is kept or cut.
+
+
+class StillRunning(Reason, frozen=True):
+    words = "still running"
+
+
+class AlreadyCut(Reason, frozen=True):
+    words = "already cut"
+
+
+class Pinned(Reason, frozen=True):
+    words = "pinned"
+
+
+class NotLookedAt(Reason, frozen=True):
+    words = "no cut was considered"
+
+
+class LittleToGain(Reason, frozen=True):
+    words = "too little to gain"
+
+
+class NotDue(Reason, frozen=True):
+    words = "no longer needed, but no cut is due"
+
+
+class Replaced(Reason, frozen=True):
+    words = "a newer result replaces it"
+
+
+class BeingEdited(Reason, frozen=True):
+    words = "its file is being edited"
+
+
+class ChanceOfEdit(Reason, frozen=True):
+    words = "{chance:.0%} chance that an edit quotes it"
+    chance: float
+
+
+class ChanceOfUse(Reason, frozen=True):
+    words = "{chance:.0%} chance that a name in it is used"
+    chance: float
+
+
+class JudgeScored(Reason, frozen=True):
+    words = "judge: keep_call {keep_call:.2f}, keep_result {keep_result:.2f}"
+    keep_call: float
+    keep_result: float
+
+
+class JudgeWasSilent(Reason, frozen=True):
+    words = "the judge gave no answer"
+
+
+class BoundToACut(Reason, frozen=True):
+    words = "bound to a cut result"

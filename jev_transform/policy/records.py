@@ -1,0 +1,102 @@
+"""Turns the chosen proposals into the records that the ledger stores, each with its exact text."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from jev_transform.conversation.history import Entry
+from jev_transform.conversation.transcript import tokens_in
+from jev_transform.policy import guards, reasons, thinking
+from jev_transform.policy.answers import CallVerdict, Cut, Wait
+from jev_transform.policy.candidates import Candidates
+from jev_transform.policy.proposals import Proposal, Selection
+from jev_transform.request import Request
+from jev_transform.sessions.cuts import Action, CutRecord, Verdict
+from jev_transform.sessions.session import Session
+from jev_transform.text.excerpts import excerpt, plain_head
+from jev_transform.text.shaping import shaped
+from jev_transform.timing.room import Room
+from jev_transform.tuning import Tuning
+
+
+def write_cuts(
+    session: Session, request: Request, candidates: Candidates, selection: Selection, room: Room, tuning: Tuning
+) -> Cut | Wait:
+    """The real texts can free less than the estimates promised. If they free too little, the cut is called off."""
+    chosen, pacing = selection.chosen or [], selection.pacing or session.pacing
+    made = {proposal.entry: cut for proposal in chosen if (cut := _record(proposal, session, tuning))}
+    gains = {entry: cut.freed - session.freed(entry) for entry, cut in made.items()}
+    shortfall = dict(pacing.shortfall)
+    for proposal in chosen:
+        missed = max(0, proposal.freed - gains.get(proposal.entry, 0))
+        shortfall[proposal.entry.key] = shortfall.get(proposal.entry.key, 0) + missed
+    pacing, freed = replace(pacing, shortfall=shortfall), sum(gains.values())
+    if not made or freed < selection.least:
+        reason = (
+            reasons.FreesTooLittle(freed, selection.least) if made else reasons.AllStillNeeded(len(candidates.open))
+        )
+        return Wait(reason, pacing, verdicts_on(session, candidates, selection))
+
+    first, length = min(entry.message for entry in made), len(session.history.messages)
+    lost_thinking = [] if tuning.settings.mode == "eager" else thinking.invalidated(session, request, first)
+    keys = {entry.key for entry in made}
+    pacing = replace(
+        pacing,
+        carried={key: count for key, count in pacing.carried.items() if key not in keys},
+        cut_at=length,
+        room_cut_at=length if room.short else None,
+        next_weighing=0,
+    )
+    verdicts = verdicts_on(session, candidates, selection, made)
+    return Cut((*made.values(), *lost_thinking), selection.reason, pacing, verdicts)
+
+
+def verdicts_on(
+    session: Session, candidates: Candidates, selection: Selection, made: Mapping[Entry, CutRecord] | None = None
+) -> tuple[CallVerdict, ...]:
+    """A verdict on each call that was looked at, apart from those that were cut before and are not cut further."""
+    why, chosen = dict(candidates.kept), {proposal.entry for proposal in selection.chosen or ()}
+    for entry, verdict, reason, _, _ in selection.weighed:
+        if verdict is Verdict.KEEP or (made and entry in made):
+            why[entry] = reason
+        else:
+            why[entry] = reasons.LittleToGain() if entry in chosen else reasons.NotDue()
+    verdicts = []
+    for entry, reason in why.items():
+        before, cut = session.freed(entry), made.get(entry) if made else None
+        if cut or not before:
+            verdict, freed = (Verdict(cut.action), cut.freed - before) if cut else (Verdict.KEEP, 0)
+            place = (entry.message, entry.place, entry.call.tool)
+            verdicts.append(CallVerdict(*place, verdict, reason, entry.tokens - before, freed))
+    return tuple(sorted(verdicts, key=lambda each: (each.message, each.call)))
+
+
+def shaped_results(session: Session, tuning: Tuning) -> tuple[CutRecord, ...]:
+    """Only the last reply's results have never been sent, so only they can change without disturbing the cache."""
+    last, cuts = session.history.last_reply, []
+    if last is None or not tuning.settings.shape or Action.SHAPE not in session.abilities.actions:
+        return ()
+    for entry in session.history.by_message[last]:
+        if entry.untouchable or entry.key in session.cuts or guards.is_named(entry.call, tuning.settings.protect):
+            continue
+        if text := shaped(entry.call, session.recall_id(entry), tuning):
+            freed = entry.tokens - tokens_in(text)
+            cuts.append(CutRecord(entry.key, Action.SHAPE, text, entry.call.tool, freed, str(reasons.Repetitive())))
+    return tuple(cuts)
+
+
+def _record(proposal: Proposal, session: Session, tuning: Tuning) -> CutRecord | None:
+    """None if the text that would stand in is no shorter than what is sent now."""
+    entry, reason = proposal.entry, str(proposal.reason)
+    if proposal.verdict is Verdict.REMOVE:
+        return CutRecord(entry.key, Action.REMOVE, "", entry.call.tool, entry.tokens + entry.input_tokens, reason)
+    if tuning.settings.mode == "eager":
+        text = plain_head(entry, session.recall_id(entry), tuning)
+    else:
+        text = excerpt(entry, session.signals, proposal.budget, session.recall_id(entry), tuning)
+    earlier = session.cuts.get(entry.key)
+    longer = len(text) >= len(earlier.text if earlier else entry.call.result)
+    freed = entry.tokens - tokens_in(text)
+    if freed <= session.freed(entry) or (longer and (earlier or not entry.call.attachments)):
+        return None
+    return CutRecord(entry.key, Action.TRUNCATE, text, entry.call.tool, freed, reason)

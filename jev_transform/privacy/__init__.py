@@ -1,0 +1,1 @@
+"""Hides secrets in text that leaves the process."""

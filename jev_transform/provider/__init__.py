@@ -1,0 +1,1 @@
+"""What we know about the model: its prices, its cache and its reasoning."""

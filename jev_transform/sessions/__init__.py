@@ -1,0 +1,1 @@
+"""What is remembered about one conversation between its requests."""

@@ -1,0 +1,113 @@
+"""One conversation between requests: its history, its cuts, and the edits that follow from the two.
+
+The ledger holds the cuts. Everything else can be rebuilt from the messages.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jev_transform.conversation.history import Entry, History
+from jev_transform.conversation.markers import ID_LENGTH
+from jev_transform.conversation.transcript import Message
+from jev_transform.evidence.signals import Signals
+from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.applied import apply_cuts
+from jev_transform.sessions.cuts import Action, CutRecord
+from jev_transform.sessions.pacing import Pacing
+
+
+class Opinion(NamedTuple):
+    """What the judge said about a call."""
+
+    scores: tuple[float, float] | None
+    """`keep_call` and `keep_result`, or None if it gave no usable answer."""
+    shift: float
+    """What the call's rank among the judge's answers adds to the local estimate, in log odds."""
+    length: int
+    turn: int
+    """The number of messages, and of user turns, when the judge was asked."""
+
+
+class Session:
+    def __init__(self, name: str, abilities: Abilities) -> None:
+        self.name = name
+        self.abilities = abilities
+        self.cuts: dict[str, CutRecord] = {}
+        self.withdrawn: set[str] = set()
+        """The keys of cuts that no longer hold, and that the ledger has yet to drop."""
+        self.opinions: dict[str, Opinion] = {}
+        self.ledger_version: int | None = None
+        """The ledger's `outside_changes` when the cuts were read from it."""
+        self.touched_at = 0
+        self.pacing = Pacing()
+        self.history = History()
+        self.signals = Signals(self.history)
+        self._apply()
+
+    def update(self, messages: Sequence[Message]) -> None:
+        """Follows the host's history. If an old message has changed, all of them are read again."""
+        known = self.history.messages
+        restarts = list(messages[: len(known)]) != known
+        if restarts:
+            self.history = History()
+            self.signals = Signals(self.history)
+        if len(messages) < len(known):
+            self.pacing = Pacing()
+        new = range(len(self.history.messages), len(messages))
+        for index in new:
+            self.history.append(messages[index])
+        self.signals.catch_up()
+        if restarts or any(map(self._concerns_cuts, new)):
+            self._apply()
+
+    def set_cuts(self, cuts: dict[str, CutRecord]) -> None:
+        if cuts != self.cuts:
+            self.cuts = cuts
+            self._apply()
+
+    def withdraw_pinned(self, preserve_recent: int) -> None:
+        """After an undo, messages that were cut can be the newest again. Their cuts are taken back."""
+        own, unpinned = self.history.by_message, self.history.unpinned(preserve_recent)
+        pinned = own[: unpinned.start] + own[unpinned.stop :]
+        cuts = (self.cuts.get(entry.key) for entries in pinned for entry in entries)
+        if undone := {cut.key for cut in cuts if cut and cut.action is not Action.SHAPE}:
+            self.withdrawn |= undone
+            self.set_cuts({key: cut for key, cut in self.cuts.items() if key not in undone})
+
+    @property
+    def tokens(self) -> int:
+        return self.history.tokens - self.applied.hidden
+
+    def tokens_from(self, message: int) -> int:
+        """The size, as sent, of this message and all later ones."""
+        saved = self.applied.saved_from
+        return self.history.tokens - self.history.starts[message] - (saved[message] if message < len(saved) else 0)
+
+    def recall_id(self, entry: Entry) -> str | None:
+        return entry.digest[:ID_LENGTH] if self.abilities.recall else None
+
+    def freed(self, entry: Entry) -> int:
+        cut = self.cuts.get(entry.key)
+        return cut.freed if cut else 0
+
+    def as_sent(self) -> tuple[list[Message], list[Entry]]:
+        """The messages with the cuts made, each still at its index, and the entry of every call that is left."""
+        messages, entries = [], []
+        for message, own in zip(self.history.messages, self.history.by_message, strict=True):
+            cuts = [(entry, self.cuts.get(entry.key)) for entry in own]
+            left = [(entry, cut) for entry, cut in cuts if not cut or cut.action is not Action.REMOVE]
+            calls = [replace(e.call, result=cut.text, attachments=0) if cut else e.call for e, cut in left]
+            messages.append(replace(message, calls=tuple(calls)))
+            entries += [entry for entry, _ in left]
+        return messages, entries
+
+    def _apply(self) -> None:
+        self.applied = apply_cuts(self.history, self.cuts, self.abilities.actions)
+
+    def _concerns_cuts(self, index: int) -> bool:
+        own = self.history.by_message[index]
+        return self.history.reasoning_keys.get(index) in self.cuts or any(
+            entry.marked or entry.key in self.cuts for entry in own
+        )

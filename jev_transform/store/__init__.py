@@ -1,0 +1,1 @@
+"""The ledger on disk, and getting a cut result back."""

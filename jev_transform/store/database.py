@@ -1,0 +1,91 @@
+"""A private, versioned SQLite file. One that we cannot use is reported, and never replaced."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from jev_transform.errors import LedgerError
+
+Migration = Sequence[str]
+"""The SQL statements that lead from one format to the next."""
+
+PATIENCE_MS = 500
+HURRY_S = 5
+"""For this long after a failure we wait for no lock, because the waits of many sessions would add up."""
+
+
+class Database:
+    """Opens on first use, and again after a failure, so that a mended file is picked up.
+
+    With no path, the database is in memory.
+    """
+
+    def __init__(
+        self, path: Path | None, migrations: Sequence[Migration], *, pragmas: str = "", patience_ms: int = PATIENCE_MS
+    ) -> None:
+        self.path = path
+        self.openings = 0
+        self._migrations = migrations
+        self._pragmas = pragmas
+        self._patience_ms = patience_ms
+        self._hurry_until = 0.0
+        self._connection: sqlite3.Connection | None = None
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if self._connection:
+                self._begin(self._connection)
+            else:
+                self._connection = self._open()
+            with self._connection:
+                yield self._connection
+        except (sqlite3.Error, OSError, ValueError) as error:
+            if self.path:
+                self.close()
+            self._hurry_until = time.monotonic() + HURRY_S
+            raise LedgerError(f"{self.path} cannot be used: {error}.") from error
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _open(self) -> sqlite3.Connection:
+        if self.path and not self.path.exists():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)
+        connection = sqlite3.connect(self.path or ":memory:", check_same_thread=False)
+        try:
+            found = self._begin(connection)
+            connection.executescript(self._pragmas)
+            while found < len(self._migrations):
+                found = self._migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        self.openings += 1
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> int:
+        """Takes the next step in one transaction, unless another process has just done so. Returns the new format."""
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            found = self._begin(connection)
+            if found == len(self._migrations):
+                return found
+            for statement in self._migrations[found]:
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {found + 1}")
+        return found + 1
+
+    def _begin(self, connection: sqlite3.Connection) -> int:
+        """The file's format. A newer release may raise it at any time, so every transaction looks."""
+        connection.execute(f"PRAGMA busy_timeout = {self._patience_ms if time.monotonic() > self._hurry_until else 0}")
+        found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if found > len(self._migrations):
+            self.close()
+            raise LedgerError(f"{self.path} was written by a newer jev-compaction. Upgrade this one.")
+        return found

@@ -1,0 +1,1 @@
+"""The text that stands in for a result that was cut."""

@@ -1,0 +1,70 @@
+"""The lines of a command's output that a programmer looks for."""
+
+import re
+from itertools import compress, count
+
+from jev_transform.conversation.transcript import Call, Kind
+from jev_transform.tuning import Tuning
+
+_FAILURE_WORDS = (
+    *("error", "fail", "fatal", "panic", "exception", "traceback", "denied", "timed out", "segmentation fault"),
+    *("aborted", "killed", "not found", "not ok", "cannot", "unable to"),
+)
+# Word boundaries keep `test_error_message PASSED` and the crate `thiserror` out.
+_FAILURE_WORD = re.compile(rf"\b(?:{'|'.join(_FAILURE_WORDS)}|(?<!-)errors|fail(?:ed|ures?|ing)|panicked)\b")
+_FAILURE_SIGN = re.compile(
+    r"""Error\b | Exception\b | ERR! | E(?<=^E)[ ]{2} | ✗ | ✘ | ✖ | \u00d7 | ❌
+    | \.[FE]{1,200}(?:\.\.|\ {1,200}\[)  # among a test runner's dots
+    """,
+    re.VERBOSE,
+)
+_PASS = re.compile(r"^\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)|\bPASSED\b[ \[\]\d%]{0,200}$|\.\.\. ok$")
+_WARNING = re.compile(r"\b(?i:warn|warnings?|deprecated|skipped|xfail|xpass|vulnerabilit\w{1,3})\b|[a-z]Warning\b")
+_SUMMARY = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|packages?)\b|^={3,200} .{1,200} ={3}|^test result:")
+_SHOWS_CONTENT = re.compile(r"(?:^|[\s;&])(?:git (?:diff|show|log|blame)|grep|rg|cat|sed|ls|find) ")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+
+
+def is_log(call: Call) -> bool:
+    """Whether the output reports on a run. In a diff or a listing, the word "error" is only content."""
+    return call.kind is Kind.COMMAND and not _SHOWS_CONTENT.search(call.command.partition("|")[0] + " ")
+
+
+def uncoloured(line: str) -> str:
+    return _COLOUR.sub("", line).rstrip()
+
+
+def is_failure(line: str) -> bool:
+    return bool(_FAILURE_WORD.search(line.lower()) or _FAILURE_SIGN.search(line)) and not _PASS.search(line)
+
+
+def is_notable(line: str) -> bool:
+    return is_failure(line) or _WARNING.search(line) is not None or _SUMMARY.search(line) is not None
+
+
+def end_and_failures(lines: list[str], first: int, tuning: Tuning) -> set[int]:
+    """The indexes, from `first` on, of the last lines and of as many different failure lines as fit."""
+    chosen, left = set(), tuning.log_tail_chars
+    for index in reversed(range(max(first, len(lines) - tuning.log_tail_lines), len(lines))):
+        if (left := left - len(lines[index])) < 0:
+            break
+        chosen.add(index)
+    seen, left = set(), tuning.log_failure_chars
+    for index in sorted(_suspects(lines)):
+        line = lines[index]
+        if index >= first and len(line) <= left and line not in seen and is_failure(uncoloured(line)):
+            chosen.add(index)
+            seen.add(line)
+            left -= len(line)
+    return chosen
+
+
+def _suspects(lines: list[str]) -> set[int]:
+    """The indexes of all lines that may be failures, found several times faster than by asking of each."""
+    text = uncoloured("\n".join(lines))
+    lowered = text.lower()
+    lowered_lines = lowered.split("\n")
+    found = set(compress(count(), map(_FAILURE_SIGN.search, text.split("\n"))))
+    for word in filter(lowered.__contains__, _FAILURE_WORDS):
+        found.update(index for index, line in enumerate(lowered_lines) if word in line)
+    return found

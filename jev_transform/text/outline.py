@@ -1,0 +1,49 @@
+"""Ranks a result's lines for an outline: declarations, and the lines that hold names found nowhere newer."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from itertools import accumulate, compress, count
+from math import log
+
+from jev_transform.conversation.history import Entry
+from jev_transform.conversation.markers import GAP
+from jev_transform.conversation.transcript import Kind
+from jev_transform.evidence.quotes import LINE_NUMBER
+from jev_transform.evidence.signals import Signals
+
+_DECLARATION = re.compile(
+    rf"(?:{LINE_NUMBER})?+\s*+"
+    r"(?:(?:export|default|pub|public|private|protected|static|async|abstract|final) ){0,4}"
+    r"(?:def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|##{1,3}) "
+)
+
+
+def outline(entry: Entry, signals: Signals, lines: list[str], first: int, budget: int) -> set[int]:
+    """The indexes of the best lines from `first` on that fit `budget` characters."""
+    worth = _worth_of_lines(entry, signals, lines, first)
+    costs = {index: len(lines[index]) + len(GAP) + 2 for index in worth if index >= first}
+    chosen = set()
+    for index in sorted(costs, key=lambda index: (-worth[index] / costs[index], index)):
+        if costs[index] <= budget:
+            budget -= costs[index]
+            chosen.add(index)
+    return chosen
+
+
+def _worth_of_lines(entry: Entry, signals: Signals, lines: list[str], first: int) -> dict[int, float]:
+    trace = signals.traces[entry]
+    declarations = set()
+    if entry.call.kind is Kind.READ and not trace.superseded:
+        declarations = set(compress(count(), map(_DECLARATION.match, lines)))
+    ends = list(accumulate(len(line) + 1 for line in lines))
+    worth: dict[int, float] = defaultdict(float)
+    # Each name counts once: in the head, else where it is declared, else where it first appears.
+    for name, offsets in trace.fresh.items():
+        indexes = [bisect_right(ends, offset) for offset in offsets]
+        if indexes[0] >= first:
+            home = min(declarations.intersection(indexes), default=indexes[0])
+            worth[home] += 1 + log(signals.spread[name] * len(offsets))
+    for index in declarations:
+        worth[index] = 1 + 2 * worth[index]
+    return worth

@@ -1,0 +1,85 @@
+import gzip
+from contextlib import suppress
+
+import anyio
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bridge.hosts import NAMES, host_named
+from bridge.hosts.session_files import read_session, read_session_file
+from jev_transform.config.settings import Settings
+from jev_transform.engine import Engine
+from jev_transform.errors import InputError
+from jev_transform.request import Request, Trigger
+from jev_transform.sessions.session import Session
+from jev_transform.store.ledger import Ledger
+from tests.bridge.samples import READS, SAMPLES, TEXT
+from tests.bridge.spoiling import FUZZ, as_lines, spoilt_bytes, spoilt_values
+
+EXPORT = as_lines(SAMPLES["opencode"], indent=2, ensure_ascii=False)
+LOG = as_lines(SAMPLES["pi"])
+SAVED_AS = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "a zstd frame a line": lambda text: b"".join(zstandard.compress(line) for line in text.encode().splitlines(True)),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+@pytest.mark.parametrize("name", NAMES)
+def test_a_file_as_people_save_it_gives_the_same_session(tmp_path, name, form):
+    (tmp_path / "saved").write_bytes(SAVED_AS[form](as_lines(SAMPLES[name], ensure_ascii=False)))
+    host, recording = read_session_file(tmp_path / "saved")
+    assert host is host_named(name)
+    assert [call.result for message in recording.stretches[0] for call in message.calls] == [TEXT] * len(READS)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "is empty"),
+        (f"Exporting session: ses_1\n{EXPORT}".encode(), "status line above"),
+        (f"{EXPORT}Done.".encode(), f"more after the end of its JSON, at line {EXPORT.count(chr(10)) + 1}"),
+        (EXPORT[:-40].encode(), "cut off or damaged at line"),
+        (LOG[:-40].encode(), "cut off or damaged: line 18"),
+        (gzip.compress(LOG.encode())[:-40], "cut off or damaged"),
+        (zstandard.compress(LOG.encode())[:-40], "cut off"),
+        (EXPORT.encode("cp1252", "replace"), "not text in UTF-8"),
+        (b'{"name": "a package"}', "not a session of"),
+        (EXPORT.replace('"created": 1', '"created": Infinity').encode(), "a message that we cannot read"),
+        (EXPORT.replace('"created": 1', '"created": NaN').encode(), "a message that we cannot read"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_used_is_refused_with_its_cause(tmp_path, data, cause):
+    (tmp_path / "saved").write_bytes(data)
+    with pytest.raises(InputError, match=cause):
+        read_session_file(tmp_path / "saved")
+
+
+def prune(data):
+    host, recording = read_session(data, "spoilt")
+    session = Session("spoilt", host.abilities)
+    session.update(recording.stretches[-1])
+    engine = Engine(Settings(compaction_threshold=0, preserve_recent=1), None, Ledger())
+    outcome = anyio.run(engine.step, session, Request(now=0, trigger=Trigger.FORCED))
+    return outcome.edits, as_lines(recording.rewrite(outcome.edits))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_spoilt_file_is_pruned_or_refused_and_never_crashes(name):
+    sound = as_lines(SAMPLES[name]).encode()
+    assert prune(sound)[0]
+
+    @FUZZ
+    @given(st.one_of(spoilt_values(SAMPLES[name]).map(as_lines).map(str.encode), spoilt_bytes(sound)))
+    def check(data):
+        with suppress(InputError):
+            prune(data)
+
+    check()

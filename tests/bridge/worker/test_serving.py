@@ -1,0 +1,101 @@
+import json
+import subprocess
+
+import anyio
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bridge.worker import frames
+from bridge.worker.serving import Worker
+from tests.bridge.cli.running import run
+from tests.bridge.samples import SAMPLES
+from tests.bridge.spoiling import FUZZ, as_lines, spoilt_bytes, spoilt_values
+from tests.doubles.jev import JevDouble
+from tests.paths import WORKER
+from tests.plugin_shim.driver import MODEL, wait_until
+
+MESSAGES = SAMPLES["opencode"][0]["messages"]
+HELLO = {"id": 1, "type": "hello", "protocol": 1, "host": "opencode", "directory": "/project", "recall": True}
+PRUNE = {"id": 2, "type": "prune", "session": "s", "base": 0, "now": 5, "used": 100, "occasion": "forced"}
+PRUNE |= {"length": len(MESSAGES), "changed": [*map(list, enumerate(MESSAGES))], "model": {"id": "p/m", **MODEL}}
+OTHERS = [
+    {"id": 3, "type": "recall", "session": "s", "query": "line", "messages": MESSAGES[:2]},
+    {"id": 4, "type": "command", "session": "s", "name": "diagnostics"},
+    {"id": 5, "type": "forget", "session": "s"},
+]
+
+
+@pytest.fixture(autouse=True)
+def small_sessions_are_cut(monkeypatch):
+    monkeypatch.setenv("JEV_PROVIDER", "local")
+    monkeypatch.setenv("JEV_COMPACTION_THRESHOLD", "0")
+
+
+def replies_to(*lines):
+    sent = []
+    worker = Worker(lambda frame: sent.append(json.loads(frames.encode(frame))))
+    for line in lines:
+        anyio.run(worker.handle, line if isinstance(line, bytes) else json.dumps(line).encode())
+    return [frame for frame in sent if frame["type"] != "log"]
+
+
+def test_edits_that_have_not_changed_are_not_sent_again():
+    _, first, second = replies_to(HELLO, PRUNE, PRUNE | {"id": 3, "base": 2, "changed": [], "occasion": "request"})
+    assert first["edits"] and second["edits"] is None
+
+
+@pytest.mark.parametrize("wrong", [{"base": 7}, {"length": 99}, {"changed": [[50, MESSAGES[0]]]}, {"length": -1}])
+def test_changes_that_do_not_fit_the_workers_copy_bring_a_request_for_everything(wrong):
+    replies = replies_to(HELLO, PRUNE, PRUNE | {"id": 3, "base": 2, "changed": []} | wrong, PRUNE)
+    assert [each["type"] for each in replies] == ["ready", "edits", "resend", "edits"]
+    assert replies[3]["edits"] == replies[1]["edits"]
+
+
+def test_a_frame_before_hello_or_of_an_unknown_type_fails_under_its_own_id():
+    early, _, unknown = replies_to(PRUNE, HELLO, {"id": 9, "type": "novelty"})
+    assert [(each["type"], each["id"]) for each in (early, unknown)] == [("failed", 2), ("failed", 9)]
+
+
+@pytest.mark.parametrize(("sound", "spoilt"), [(b'"text"', b'"\x80text"'), (b'"Go."', b'"\x80"'), (b'"user"', b"7")])
+def test_a_message_that_cannot_be_read_is_blamed_on_the_host(sound, spoilt):
+    _, reply = replies_to(HELLO, json.dumps(PRUNE).encode().replace(sound, spoilt))
+    assert reply["text"].startswith("The host sent a message that we cannot read")
+
+
+def test_every_spoilt_frame_gets_one_reply_and_the_next_request_is_served():
+    sound = [HELLO, PRUNE, *OTHERS]
+
+    @FUZZ
+    @given(st.one_of(*map(spoilt_values, sound), *(spoilt_bytes(json.dumps(each).encode()) for each in sound)))
+    def check(frame):
+        _, reply, _, after = replies_to(HELLO, frame, HELLO, PRUNE)
+        assert "Unexpected" not in reply.get("text", "")
+        assert after["edits"]
+
+    check()
+
+
+@given(st.text(st.sampled_from(["\\", "u", "d", "8", "3", "\ud83d", "\ude00", "😀", '"'])))
+def test_half_a_surrogate_pair_is_replaced_and_all_else_is_kept(text):
+    frame = frames.decode(json.dumps({"type": "forget", "session": text}).encode())
+    assert frame.session == text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def test_only_frames_reach_stdout_and_the_worker_exits_at_the_end_of_its_input():
+    status, out, _ = run("worker", stdin=b'\n\xff\n{"id": 7, "type": "hel', JEV_COMPACTION_DEBUG="1")
+    replies = [msgspec.json.decode(line, type=frames.FromWorker) for line in out.splitlines()]
+    assert status == 0 and [each.id for each in replies if isinstance(each, frames.Failed)] == [0, 7]
+
+
+def test_the_worker_exits_at_the_end_of_its_input_even_while_jev_is_being_asked(scratch_home):
+    with JevDouble(interfere=lambda _: jev.closing.wait() and None) as jev:
+        env = {"HOME": str(scratch_home), "JEV_COMPACTION_THRESHOLD": "0", **jev.env}
+        env |= dict.fromkeys(["JEV_TIMEOUT_MS", "JEV_TOTAL_TIMEOUT_MS"], "600000")
+        with subprocess.Popen([WORKER, "worker"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=env) as worker:
+            worker.stdin.write(as_lines([HELLO, PRUNE]).encode())
+            worker.stdin.flush()
+            wait_until(lambda: jev.received)
+            worker.stdin.close()
+            assert worker.wait(60) == 0
