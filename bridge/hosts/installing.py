@@ -11,7 +11,7 @@ from typing import Literal
 from bridge.hosts import Setup
 from jev_transform.errors import InputError
 
-SHIMS = Path(__file__).parent.parent / "plugin_shim"
+SHIMS = Path(__file__).parents[2] / "plugin_shim"
 
 _OURS = re.compile(rb'\A(?:\xef\xbb\xbf)?(?://|#) jev-compaction for |"(?:name|description)": "jev-compaction\b')
 _WORKER_LINE = re.compile(r"^const INSTALLED_WORKER = (\".*\")$", re.MULTILINE)

@@ -47,6 +47,8 @@ def _reason_not_to_look(session: Session, request: Request, room: Room, tuning: 
         return reasons.OnHold(request.hold)
     if session.tokens < threshold and not (room.short or request.trigger is Trigger.FULL):
         return reasons.UnderThreshold(session.tokens, threshold)
+    if tuning.settings.mode == "room" and request.trigger is Trigger.REQUEST and not room.short:
+        return reasons.RoomIsNotShort(room.used, room.limit) if room.limit else reasons.LimitUnknown(room.used)
     return None
 
 
@@ -66,10 +68,6 @@ def _select(session: Session, request: Request, candidates: Candidates, room: Ro
         return select_for_summary(propose, session, tuning)
     if room.short:
         return select_for_room(propose, session, room, tuning)
-    if mode == "room":
-        return Selection(
-            reasons.RoomIsNotShort(room.used, room.limit) if room.limit else reasons.LimitUnknown(room.used)
-        )
     return select_for_price(propose, session, cache_state(session.history, request, tuning), tuning)
 
 

@@ -31,7 +31,7 @@ def test_other_models_do_not(name):
 
 def test_cut_waits_for_the_next_turn_and_then_leaves_out_every_later_block():
     talk = thoughtful()
-    assert "only at the start of a user turn" in talk.request(HOUR_MS).report
+    assert "cuts wait for your next prompt" in talk.request(HOUR_MS).report
     talk.step(reasoning=("Nothing else.",))
     talk.user()
     edits = talk.request(HOUR_MS).edits

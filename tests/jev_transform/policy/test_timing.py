@@ -29,8 +29,7 @@ def test_warm_cache_is_not_rewritten_for_a_tenth_of_the_context_and_the_report_s
     judge = FixedJudge((0, 0))
     outcome = stale_near_the_start(judge=judge).request()
     assert outcome.edits == []
-    assert "does not pay yet: carrying 19," in outcome.report
-    assert "rewriting the cache 19" in outcome.report
+    assert "cutting 19,867 tokens does not pay yet: it would save 10% of" in outcome.report
     assert judge.asked == []
 
 
@@ -64,7 +63,7 @@ def test_cut_is_free_where_a_priced_provider_reports_no_cache(price, cached, is_
     assert bool(talk.request().freed) is is_cut
 
 
-def test_cut_comes_once_the_rent_outweighs_the_rewrite_and_its_saving_is_negative_at_first():
+def test_cut_comes_once_resending_outweighs_the_rewrite_and_its_saving_is_negative_at_first():
     talk = stale_near_the_start()
     assert 80 < requests_until_a_cut(talk) < 120
     assert "it pays" in talk.outcome.report
@@ -104,16 +103,16 @@ def test_cut_that_pays_waits_twelve_messages_after_a_pass_and_a_free_one_does_no
         return talk
 
     talk = soon_after_a_pass()
-    assert "the last pass was only just made" in talk.request().report
+    assert "waits for 5 more message(s)" in talk.request().report
     assert requests_until_a_cut(talk) == 5
     assert soon_after_a_pass().request(HOUR_MS).freed
 
 
-def test_young_session_does_not_bet_its_bill_on_a_rewrite():
+def test_young_session_does_not_risk_its_bill_on_a_rewrite():
     talk = Talk()
     talk.step(run("make", filler(60_000)), text=filler(23_000))
     talk.idle(6)
-    assert "too large a bet" in talk.request().report
+    assert "would add 15% to this session's bill" in talk.request().report
 
 
 def test_status_notes_that_cannot_shrink_do_not_break_the_cache_again_and_again():
