@@ -56,7 +56,7 @@ class Engine:
 
     def _apply_earlier_cuts(self, session: Session, request: Request) -> None:
         try:
-            bookkeeping.load(self.ledger, session, request, self.tuning.settings.preserve_recent)
+            bookkeeping.load(self.ledger, session, request, self.tuning.settings.pinned)
         except LedgerError as error:
             if session.ledger_version is None:
                 raise

@@ -90,7 +90,7 @@ def _undecided(entry: Entry, session: Session, settings: Settings) -> CallVerdic
     reason: reasons.Reason
     if entry.untouchable:
         reason = reasons.StillRunning() if entry.call.status is Status.RUNNING else reasons.AlreadyCut()
-    elif entry.message in session.history.unpinned(settings.preserve_recent):
+    elif entry.message in session.history.unpinned(settings.pinned):
         reason = reasons.NotLookedAt()
     else:
         reason = reasons.Pinned()

@@ -38,7 +38,7 @@ class Worker:
         self._reporter = Reporter(send, self._activity, self._settings.compaction_debug)
         self._has_judge = True
         try:
-            judge = choose_judge(self._settings, self._reporter.log)
+            judge = choose_judge(self._settings, self._reporter.log, local_by_default=False)
         except SettingsError as error:
             judge, self._has_judge = None, False
             self._complaints.append(str(error))
@@ -108,7 +108,7 @@ class Worker:
             edits = None if frame.base and outcome.edits is mirror.edits else outcome.edits
             mirror.revision, mirror.edits = frame.id, outcome.edits
         self._reporter.explain(frame.session, request, outcome)
-        pinned = self._settings.preserve_recent
+        pinned = self._settings.pinned
         self._send(frames.Edits(edits, pinned, outcome.report, outcome.tokens, outcome.freed, id=frame.id))
         with suppress(LedgerError):
             if mirror.deleted:  # while the judge was being asked

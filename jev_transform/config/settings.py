@@ -7,11 +7,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 Mode = Literal["careful", "room", "eager"]
+Strength = Literal["gentle", "normal", "strong"]
 
 _Switch = Annotated[bool, Meta(description="1 or 0")]
 _Count = Annotated[int, Meta(ge=0, le=10**9, description="a whole number, 0 or more")]
 _Positive = Annotated[int, Meta(ge=1, le=10**9, description="a whole number, 1 or more")]
 
+USUALLY_PINNED = 6
 KEY_VARIABLES = ("TYPESAFE_API_KEY", "OPENJEV_API_KEY", "OPENROUTER_API_KEY", "JEFF_API_KEY", "JEV_API_KEY")
 _SWITCH_WORDS = {"yes": "1", "on": "1", "no": "0", "off": "0"}
 
@@ -22,12 +24,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     model: str = ""
     base_url: str = ""
     mode: Annotated[Mode, Meta(description="careful, room or eager")] = "careful"
+    strength: Annotated[Strength, Meta(description="gentle, normal or strong")] = "normal"
     compaction_disabled: _Switch = False
     compaction_debug: _Switch = False
     compaction_threshold: _Count = 15_000
     """Estimated context tokens below which nothing is cut."""
-    preserve_recent: _Count = 6
-    """Newest messages that are never touched."""
+    preserve_recent: _Count | None = None
+    """Newest messages that are never touched. Unless the user sets it, the last resort may reach into them."""
     keep_threshold: Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")] = 0.5
     """Least probability for a call or result to stay."""
     truncate_head_chars: _Count = 300
@@ -45,6 +48,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_request_tokens: _Positive = 30_000
     keys: Mapping[str, str] = {}
     """API keys, by the name of their variable."""
+
+    @property
+    def pinned(self) -> int:
+        return USUALLY_PINNED if self.preserve_recent is None else self.preserve_recent
 
     def __repr__(self) -> str:
         return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in VARIABLES.values())})"

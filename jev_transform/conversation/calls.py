@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import msgspec
 
 from jev_transform.conversation.shell import UNKNOWN_SPAN, files_shown
-from jev_transform.conversation.transcript import WHOLE_FILE, Call, Kind, Status, strings_in
+from jev_transform.conversation.transcript import WHOLE_FILE, Call, Kind, Media, Status, strings_in
 
 PATH_ARGUMENTS = ("filePath", "file_path", "notebook_path", "path", "filename", "file", "url")
 COMMAND_ARGUMENTS = ("command", "cmd")
@@ -33,6 +33,7 @@ def make_call(
     result: str = "",
     *,
     attachments: int = 0,
+    media: tuple[Media, ...] = (),
     time: int | None = None,
     carries_rules: bool = False,
     cleared: bool = False,
@@ -59,7 +60,8 @@ def make_call(
         input=arguments,
         status=status,
         result=result,
-        attachments=attachments,
+        attachments=max(attachments, len(media)),
+        media=media,
         time=time,
         carries_rules=carries_rules,
         cleared=cleared,

@@ -36,6 +36,14 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
+class Media(Struct, frozen=True):
+    """An image, a PDF or another file that is sent with a message or a result."""
+
+    mime: str = ""
+    size: int = 0
+    """The bytes that it takes in a request, which is the length of its base64. Zero means unknown."""
+
+
 class Call(Struct, frozen=True, kw_only=True):
     """One tool call with its result. `calls.make_call` fills in what the input implies."""
 
@@ -45,6 +53,8 @@ class Call(Struct, frozen=True, kw_only=True):
     status: Status
     result: str = ""
     attachments: int = 0
+    media: tuple[Media, ...] = ()
+    """The type and size of its attachments, where the host tells them."""
     time: int | None = None
     """When it ran, in milliseconds, if the host keeps that stable across restarts and forks."""
     carries_rules: bool = False
@@ -75,6 +85,14 @@ class Message(Struct, frozen=True, kw_only=True):
     """One entry a block, even where its text is hidden."""
     files: tuple[str, ...] = ()
     """Names of attached files."""
+    media: tuple[Media, ...] = ()
+    """The type and size of those files, where the host tells them."""
+    other_tokens: int = 0
+    """The size of whatever else it sends, such as the result of a tool that the provider ran itself."""
+    from_host: bool = False
+    """It has the user's role, but the host wrote it: a notification, a reminder or a summary."""
+    directory: str = ""
+    """The working folder of its calls, if the host tells it."""
     calls: tuple[Call, ...] = ()
     signed: bool = False
     """A provider's signature or item id hangs on some part of it."""

@@ -21,7 +21,7 @@ class Candidates(NamedTuple):
 
 
 def find_candidates(session: Session, tuning: Tuning) -> Candidates:
-    unpinned = session.history.unpinned(tuning.settings.preserve_recent)
+    unpinned = session.history.unpinned(tuning.settings.pinned)
     found = Candidates([], {})
     for entry in session.history.entries:
         cut = session.cuts.get(entry.key)

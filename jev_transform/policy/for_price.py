@@ -75,7 +75,7 @@ def _with_carried(pacing: Pacing, stale: list[Proposal], session: Session, tunin
         if pacing.weighed_at is None:
             # We have not watched this session so far, so we guess half of the time that it could have been stale.
             since = max(entry.message, session.applied.newest)
-            carried[entry.key] = max(1, (length - tuning.settings.preserve_recent - since) // 2)
+            carried[entry.key] = max(1, (length - tuning.settings.pinned - since) // 2)
         else:
             carried[entry.key] = carried.get(entry.key, 0) + max(0, length - pacing.weighed_at)
     return replace(pacing, carried=carried, weighed_at=length)

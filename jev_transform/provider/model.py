@@ -27,6 +27,14 @@ class Model(Struct, frozen=True, kw_only=True):
     """The size at which the host would summarise."""
     drops_stale_thinking: bool = False
     """The host asks the provider to drop thinking blocks that a change has invalidated."""
+    cache_life_s: int = 0
+    """How long the provider keeps the cache, where the host has asked for a certain life."""
+    warm_until: int = 0
+    """The host has kept the cache alive until at least this time, in milliseconds."""
+    assumed: tuple[str, ...] = ()
+    """The facts that neither the host nor the price list gave, in words for the user. The engine fills this in."""
+    list_prices: bool = False
+    """The prices are from the price list, and not from the host. The engine fills this in."""
 
     @property
     def names(self) -> str:

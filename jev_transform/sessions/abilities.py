@@ -14,6 +14,8 @@ class Abilities(Struct, frozen=True, kw_only=True):
     """Cuts become part of the host's own history, so only new ones are sent to it."""
     loses_originals: bool = False
     """The host keeps no copy of a result that was cut, so we archive it first."""
+    summarises: bool = True
+    """The host writes a summary when the context is full. Otherwise a request that is too large fails."""
 
     @property
     def removes(self) -> bool:

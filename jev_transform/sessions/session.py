@@ -31,7 +31,9 @@ class Opinion(NamedTuple):
 
 
 class Session:
-    def __init__(self, name: str, abilities: Abilities) -> None:
+    def __init__(self, name: str, abilities: Abilities, directory: str = "") -> None:
+        """`directory` is the project's folder. It stands in where a message does not name its own."""
+        self.directory = directory
         self.name = name
         self.abilities = abilities
         self.cuts: dict[str, CutRecord] = {}

@@ -63,7 +63,7 @@ def _examples(messages, needs):
         if reply.role != "assistant":
             continue
         session.update(messages[:now])
-        signals, unpinned = session.signals, session.history.unpinned(Settings().preserve_recent)
+        signals, unpinned = session.signals, session.history.unpinned(Settings().pinned)
         for entry in session.history.entries:
             stride = 1 if now - entry.message < HORIZON_MESSAGES else OLD_STRIDE
             if now % stride or entry.tokens < LEAST_TOKENS or entry.message not in unpinned:

@@ -6,7 +6,7 @@ from bridge.cli.parser import COMMANDS
 from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Settings, parse_settings
 from tests.paths import ROOT
 
-MANUAL = (ROOT / "docs" / "settings.md").read_text()
+MANUAL = "".join((ROOT / "docs" / name).read_text() for name in ("settings.md", "commands.md"))
 
 
 def test_the_manual_lists_every_setting_with_its_default_and_every_command():

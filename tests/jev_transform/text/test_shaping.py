@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from jev_transform.conversation.transcript import Status
 from jev_transform.text.shaping import shaped
+from jev_transform.tuning import Tuning
 from tests.jev_transform.builders import Talk, filler, run
 from tests.jev_transform.text.lines import FAILURES, LINES, progress
 
@@ -15,7 +16,7 @@ COUNTED = re.compile(r"\[\.\.\. (\d+) similar lines\]")
 
 
 def shape(lines, command="make test", **options):
-    return shaped(run(command, "\n".join(lines), **options), "0123abcd")
+    return shaped(run(command, "\n".join(lines), **options), "0123abcd", Tuning())
 
 
 @given(st.lists(st.one_of(LINES.map(lambda line: [line]), st.builds(progress, st.integers(1, 200), st.integers(0, 3)))))
