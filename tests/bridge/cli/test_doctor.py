@@ -9,6 +9,7 @@ from bridge.records.activity import Activity
 from jev_transform.config.environment import settings_path, state_folder
 from jev_transform.config.settings import VARIABLES
 from jev_transform.outcome import Outcome
+from jev_transform.policy.reasons import NoCandidates
 from jev_transform.provider.model import Model
 from jev_transform.store.ledger import ledger_path
 from tests.doubles.jev import KEY, JevDouble
@@ -50,7 +51,7 @@ def has(lines, *words):
 
 
 def note_request(model):
-    Activity().note_request("session", "opencode", model, Outcome(edits=[], report="", tokens=1, hidden=0))
+    Activity().note_request("session", "opencode", model, Outcome(edits=[], reason=NoCandidates(), tokens=1, hidden=0))
 
 
 def test_a_fresh_installation_has_no_problem_and_trying_its_worker_is_not_taken_for_a_host(doctor):
@@ -172,7 +173,7 @@ def test_every_setting_is_shown_with_its_source_and_no_key_ever_is(doctor, capsy
     assert set(found) >= {
         "JEV_MODE: eager (environment)",
         "JEV_SHAPE: 1 (settings file)",
-        "JEV_PRESERVE_RECENT: 6 (default)",
+        "JEV_TRUNCATE_HEAD_CHARS: 300 (default)",
         "JEV_API_KEY: set, not shown (settings file)",
     }
     dispatch(["doctor"])
