@@ -9,18 +9,24 @@ from bridge.cli.terminal import complain, say, settings_with_complaints
 from bridge.hosts import setups
 from bridge.hosts.installing import install
 from jev_transform.config.environment import file_values, settings_path
-from jev_transform.errors import SettingsError
+from jev_transform.errors import InputError, SettingsError
 from jev_transform.judges.jev.providers import choose_endpoint
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("host", nargs="?", default="opencode", choices=setups(), help="opencode, unless named")
     parser.add_argument("--project", action="store_true", help="for the current folder only")
+    parser.add_argument("--backend", action="store_true", help="for dsh: also become its compaction engine")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for path in install(setups()[arguments.host], Path.cwd() if arguments.project else None):
+    setup = setups()[arguments.host]
+    if arguments.backend and not setup.set_backend:
+        raise InputError(f"{arguments.host} has no compaction engine to replace. Install without --backend.")
+    for path in install(setup, Path.cwd() if arguments.project else None, backend=arguments.backend):
         say(f"Wrote {path}")
+    if arguments.backend:
+        say(f"We are now the compaction engine. `jev-compaction install {arguments.host}` brings the stock one back.")
     _record_provider()
     _say_what_is_sent()
     say(f"Restart {arguments.host}. `jev-compaction doctor` checks the set-up.")

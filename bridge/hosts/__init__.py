@@ -1,13 +1,13 @@
-"""A module a host. Each one defines `HOST`, and is imported only when it is needed."""
+"""One module for each host. Each one defines `HOST`, and is imported only when it is needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import Raw
 
-from jev_transform.conversation.transcript import Message
+from jev_transform.conversation.transcript import Kind, Message
 from jev_transform.errors import InputError
 from jev_transform.provider.model import Model
 from jev_transform.sessions.abilities import Abilities
@@ -34,6 +34,10 @@ class Setup(NamedTuple):
     """For each file to write, its source under `plugin_shim/`."""
     register: Callable[[Path | None, bool], None] | None = None
     """Tells a host that does not scan a folder to load the files (True), or to stop (False)."""
+    set_backend: Callable[[bool], None] | None = None
+    """Makes us the host's compaction engine (True), or brings its own engine back (False)."""
+    faults: Callable[[Path | None], list[str]] | None = None
+    """For `doctor`: a sentence for each thing in the host's config that keeps the installed files from loading."""
 
 
 class Host(NamedTuple):
@@ -46,6 +50,10 @@ class Host(NamedTuple):
     setup: Setup | None
     """None where another host's shim serves this one too."""
     page: PageSize = PageSize()
+    kinds: Mapping[str, Kind] = {}
+    """What each of the host's own tools does. The kind of any other tool is guessed from its name."""
+    read_settings: Callable[[Raw], tuple[dict[str, str], list[str]]] | None = None
+    """Turns the host's own form of settings into `JEV_*` variables, with a complaint for each that has no place."""
 
 
 def host_named(name: str) -> Host:

@@ -26,7 +26,7 @@ def own_worker() -> Path:
     return script if script.exists() else Path(sys.argv[0]).resolve()
 
 
-def install(setup: Setup, project: Path | None) -> list[Path]:
+def install(setup: Setup, project: Path | None, *, backend: bool = False) -> list[Path]:
     files = setup.files(project)
     for path in files:
         if path.exists() and not _is_ours(path):
@@ -40,11 +40,16 @@ def install(setup: Setup, project: Path | None) -> list[Path]:
         draft.replace(path)
     if setup.register:
         setup.register(project, True)
+    if setup.set_backend:
+        setup.set_backend(backend)
     return list(files)
 
 
 def uninstall(setup: Setup, project: Path | None) -> list[Path]:
     ours = [path for path in setup.files(project) if path.exists() and _is_ours(path)]
+    # The host's own engine comes back first, so that a failure below never leaves it with none.
+    if setup.set_backend and not project:
+        setup.set_backend(False)
     if ours and setup.register:
         setup.register(project, False)
     for path in ours:

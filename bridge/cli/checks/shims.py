@@ -51,6 +51,8 @@ def _check_copies(name: str, setup: Setup, places: list[Path | None]) -> Iterato
         state, install = state_of(setup, place), f"`jev-compaction install {name}{' --project' if place else ''}`"
         if state == "current":
             yield Finding("ok", f"{name} shim", f"current, at {path}")
+            for fault in setup.faults(place) if setup.faults else []:
+                yield Finding("problem", f"{name} config", fault, f"Run {install}, and restart {name}.")
         elif state == "stale":
             text = f"stale: the copy at {path} is not this version's"
             yield Finding("problem", f"{name} shim", text, f"Run {install}, and restart {name}.")
