@@ -3,7 +3,7 @@
 import argparse
 
 from bridge.cli.terminal import clock, say, show_json
-from bridge.records.activity import Activity
+from jev_transform.activity import Activity
 
 RECENT = 50
 

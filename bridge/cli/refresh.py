@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from bridge.cli.terminal import say
-from bridge.records.activity import Activity
-from bridge.records.slash import refresh
+from bridge.records.slash import known_session, refresh
 from bridge.records.switches import Switches
+from jev_transform.activity import Activity
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +15,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.session:
-        Activity().session(arguments.session)
+        known_session(Activity(), arguments.session)
     say(refresh(Switches(Path.cwd()), arguments.session))
     return 0

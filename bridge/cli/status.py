@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 
 from bridge.cli.terminal import clock, say, show_json, show_table
-from bridge.records.activity import Activity, SessionActivity
-from bridge.records.slash import dollars, summary
+from bridge.records.slash import dollars, known_session, summary
 from bridge.records.switches import Switches
+from jev_transform.activity import Activity, SessionActivity
 from jev_transform.conversation.markers import ID_LENGTH
 from jev_transform.store.ledger import Ledger, ledger_path
 
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.session:
-        _show_one(Activity().session(arguments.session), arguments.json)
+        _show_one(known_session(Activity(), arguments.session), arguments.json)
     else:
         _show_all(Activity().sessions(), arguments.json)
     return 0

@@ -1,19 +1,22 @@
 """Answers the slash commands that some hosts offer."""
 
-from bridge.records.activity import Activity, SessionActivity
 from bridge.records.switches import Switches
+from jev_transform.activity import Activity, SessionActivity
 from jev_transform.config.settings import Settings
+from jev_transform.errors import InputError
 
 RECENT_WARNINGS = 5
 
 
-def answer(name: str, session: str, judge: str, settings: Settings, switches: Switches, activity: Activity) -> str:
+def answer(
+    name: str, session: str, judge: str, settings: Settings, switches: Switches, activity: Activity, argument: str = ""
+) -> str:
     if name in ("on", "off"):
         switches.turn(on=name == "on", project=False)
         return switches.hold() or "Pruning is on."
     if name == "refresh":
         return refresh(switches, session)
-    own = next((each for each in activity.sessions() if each.id == session), None)
+    own = activity.session(session)
     status = summary(own) if own else "This session has made no request yet."
     if name != "diagnostics":
         return status
@@ -38,3 +41,9 @@ def summary(session: SessionActivity) -> str:
 
 def dollars(amount: float) -> str:
     return f"{'-' if amount < 0 else ''}${abs(amount):,.3f}"
+
+
+def known_session(activity: Activity, name: str) -> SessionActivity:
+    if session := activity.session(name):
+        return session
+    raise InputError(f"No session {name} has been seen. `jev-compaction status` lists them.")

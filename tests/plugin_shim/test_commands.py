@@ -5,8 +5,8 @@ import json
 import pytest
 
 from bridge.cli.parser import dispatch
-from bridge.records.activity import LONGEST_EVENT, MOST_EVENTS, Activity
 from bridge.records.switches import Switches
+from jev_transform.activity import LONGEST_EVENT, MOST_EVENTS, Activity
 from tests.plugin_shim.driver import wait_until
 from tests.plugin_shim.messages import SECRET, chat, command, commands, conversation, cut_ids, prompt
 

@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from bridge.cli.checks import Finding
-from bridge.records.activity import Activity, HostActivity, SessionActivity
 from bridge.records.switches import Switches
+from jev_transform.activity import Activity, HostActivity, SessionActivity
 from jev_transform.config.environment import state_folder
 from jev_transform.config.settings import Settings
 from jev_transform.errors import LedgerError

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from bridge.cli.parser import dispatch
-from bridge.records.activity import Activity
+from jev_transform.activity import Activity
 from jev_transform.config.environment import settings_path, state_folder
 from jev_transform.config.settings import VARIABLES
 from jev_transform.outcome import Outcome

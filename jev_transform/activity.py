@@ -1,0 +1,229 @@
+"""The activity file: what `status`, `log` and `doctor` report. No cut depends on it.
+
+Workers and the library write it. Of a conversation it holds only the title, with secrets masked.
+"""
+
+import json
+import time
+from typing import Any
+
+from msgspec import Struct
+
+from jev_transform.config.environment import state_folder
+from jev_transform.conversation.transcript import well_formed
+from jev_transform.outcome import Outcome
+from jev_transform.privacy.masking import masked
+from jev_transform.provider.model import Model, read_share, write_share
+from jev_transform.store.database import Database
+from jev_transform.store.ledger import DAY_S, IDLE_DAYS
+
+MOST_EVENTS = 2000
+LONGEST_EVENT = 600
+LONGEST_TITLE = 200
+
+_FIRST = (
+    """CREATE TABLE IF NOT EXISTS sessions (
+        id TEXT PRIMARY KEY, host TEXT NOT NULL, seen REAL NOT NULL, model TEXT NOT NULL,
+        context_limit INTEGER NOT NULL, tokens INTEGER NOT NULL, hidden INTEGER NOT NULL, report TEXT NOT NULL,
+        requests INTEGER NOT NULL, commits INTEGER NOT NULL, unsent INTEGER NOT NULL, dollars REAL)""",
+    """CREATE TABLE IF NOT EXISTS events (
+        at REAL NOT NULL, session TEXT NOT NULL, level TEXT NOT NULL, text TEXT NOT NULL)""",
+    "CREATE TABLE IF NOT EXISTS hosts (name TEXT PRIMARY KEY, version TEXT NOT NULL, loaded REAL NOT NULL)",
+)
+_TITLES_AND_PRICES = (
+    "ALTER TABLE sessions ADD title TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE sessions ADD project TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE sessions ADD parent TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE sessions ADD waiting TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE sessions ADD fetched_back INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD saved_tokens INTEGER",
+    "ALTER TABLE sessions ADD refill_price REAL NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD list_prices INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD assumed TEXT NOT NULL DEFAULT '[]'",
+    "CREATE INDEX sessions_by_time ON sessions (seen)",
+)
+MIGRATIONS = (_FIRST, _TITLES_AND_PRICES)
+
+# A host may know the title only from the second request on, and may not repeat it.
+_NOTE_REQUEST = """
+    INSERT INTO sessions VALUES (
+        :id, :host, :seen, :model, :context_limit, :tokens, :hidden, :report, 1, :commits, :hidden, :dollars,
+        :title, :project, :parent, :waiting, :fetched_back, :saved_tokens, :refill_price, :list_prices, :assumed)
+    ON CONFLICT DO UPDATE SET
+        seen = :seen, model = :model, context_limit = :context_limit, tokens = :tokens, hidden = :hidden,
+        report = :report, waiting = :waiting, refill_price = :refill_price, assumed = :assumed,
+        requests = requests + 1, commits = commits + :commits, unsent = unsent + :hidden,
+        dollars = coalesce(dollars + :dollars, dollars, :dollars),
+        saved_tokens = coalesce(saved_tokens, 0) + :saved_tokens,
+        fetched_back = max(fetched_back, :fetched_back), list_prices = max(list_prices, :list_prices),
+        title = coalesce(nullif(:title, ''), title), project = coalesce(nullif(:project, ''), project),
+        parent = coalesce(nullif(:parent, ''), parent)"""
+
+
+class SessionActivity(Struct, frozen=True):
+    """One session. These names are also the fields of `status --json`."""
+
+    id: str
+    host: str
+    seen: float
+    """The time of its last request."""
+    model: str
+    context_limit: int
+    tokens: int
+    """The size of the history in the last request."""
+    hidden: int
+    """The tokens that cuts kept out of the last request."""
+    report: str
+    requests: int
+    commits: int
+    """The number of requests in which new cuts were made."""
+    unsent: int
+    """The tokens that cuts kept out, added up over all requests."""
+    dollars: float | None
+    """The saving, less the cost of refilling the cache and of fetching results back. None without prices."""
+    title: str
+    project: str
+    parent: str
+    """For a subagent or a fork, the session that it came from."""
+    waiting: str
+    """Why the last request got no new cut. Empty if it got one."""
+    fetched_back: int
+    """The number of cut results that the model recalled or read again."""
+    saved_tokens: int | None
+    """The same saving as `dollars`, in uncached input tokens. None if only release 0.1.0 has seen the session."""
+    refill_price: float
+    """What a million tokens cost extra when they have to be cached again, in dollars."""
+    list_prices: bool
+    """Some of `dollars` was worked out from a price list, because the host gave no prices."""
+    assumed: list[str]
+    """The facts about the model that had to be assumed."""
+
+
+class Totals(Struct, frozen=True):
+    """The fields of `SessionActivity` with these names, added up over `count` sessions."""
+
+    count: int
+    unsent: int
+    dollars: float | None
+    fetched_back: int
+    list_prices: bool
+
+
+class Event(Struct, frozen=True):
+    at: float
+    session: str
+    level: str
+    text: str
+
+
+class HostActivity(Struct, frozen=True):
+    name: str
+    version: str
+    loaded: float
+
+
+class Activity:
+    """Every method raises `LedgerError` when the file cannot be used."""
+
+    def __init__(self) -> None:
+        # It is written on every request, and losing the last few in a power cut does no harm.
+        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF"
+        self._database = Database(state_folder() / "activity.sqlite", MIGRATIONS, pragmas=pragmas, patience_ms=50)
+
+    def note_host(self, name: str, version: str) -> None:
+        with self._database.transaction() as db:
+            db.execute("INSERT OR REPLACE INTO hosts VALUES (?, ?, ?)", [name, version, time.time()])
+            db.execute("DELETE FROM sessions WHERE seen < ?", [time.time() - IDLE_DAYS * DAY_S])
+
+    def note_request(
+        self,
+        session: str,
+        host: str,
+        model: Model,
+        outcome: Outcome,
+        *,
+        title: str = "",
+        project: str = "",
+        parent: str = "",
+    ) -> None:
+        values = {
+            "id": session,
+            "host": host,
+            "seen": time.time(),
+            "title": masked(well_formed(title))[:LONGEST_TITLE],
+            "project": well_formed(project),
+            "parent": parent,
+            "model": model.id,
+            "context_limit": model.context_limit,
+            "refill_price": (write_share(model) - read_share(model)) * model.input_price,
+            "list_prices": model.list_prices,
+            "assumed": json.dumps(model.assumed),
+            "tokens": outcome.tokens,
+            "hidden": outcome.hidden,
+            "report": outcome.report,
+            "waiting": "" if outcome.results_cut else str(outcome.reason),
+            "commits": outcome.freed > 0,
+            "fetched_back": 0,
+            "saved_tokens": round(outcome.saving),
+            "dollars": outcome.saving * model.input_price / 1e6 if model.input_price else None,
+        }
+        with self._database.transaction() as db:
+            db.execute(_NOTE_REQUEST, values)
+
+    def note_event(self, session: str, level: str, text: str) -> None:
+        text = masked(well_formed(text))[:LONGEST_EVENT]
+        with self._database.transaction() as db:
+            row = db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", [time.time(), session, level, text])
+            db.execute("DELETE FROM events WHERE rowid <= ?", [(row.lastrowid or 0) - MOST_EVENTS])
+
+    def forget(self, session: str) -> None:
+        with self._database.transaction() as db:
+            db.execute("DELETE FROM sessions WHERE id = ?", [session])
+            db.execute("DELETE FROM events WHERE session = ?", [session])
+
+    def clear_events(self) -> int:
+        """Returns how many there were."""
+        with self._database.transaction() as db:
+            return db.execute("DELETE FROM events").rowcount
+
+    def sessions(self, *, since: float = 0, most: int = -1) -> list[SessionActivity]:
+        """The sessions with a request at or after `since`, the most recent first."""
+        with self._database.transaction() as db:
+            rows = db.execute("SELECT * FROM sessions WHERE seen >= ? ORDER BY seen DESC LIMIT ?", [since, most])
+            return [_session_in(row) for row in rows]
+
+    def totals(self, *, since: float = 0) -> Totals:
+        query = """SELECT count(*), total(unsent), sum(dollars), total(fetched_back), total(list_prices)
+                   FROM sessions WHERE seen >= ?"""
+        with self._database.transaction() as db:
+            count, unsent, dollars, fetched_back, list_prices = db.execute(query, [since]).fetchone()
+        return Totals(count, int(unsent), dollars, int(fetched_back), list_prices > 0)
+
+    def session(self, name: str) -> SessionActivity | None:
+        with self._database.transaction() as db:
+            row = db.execute("SELECT * FROM sessions WHERE id = ?", [name]).fetchone()
+        return _session_in(row) if row else None
+
+    def last_requests(self) -> dict[str, float]:
+        """For each host, the time of its last request."""
+        with self._database.transaction() as db:
+            return dict(db.execute("SELECT host, max(seen) FROM sessions GROUP BY host"))
+
+    def events(self) -> list[Event]:
+        """The oldest first."""
+        with self._database.transaction() as db:
+            return [Event(*row) for row in db.execute("SELECT * FROM events ORDER BY rowid")]
+
+    def hosts(self) -> list[HostActivity]:
+        with self._database.transaction() as db:
+            return [HostActivity(*row) for row in db.execute("SELECT * FROM hosts ORDER BY name")]
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _session_in(row: tuple[Any, ...]) -> SessionActivity:
+    values = dict(zip(SessionActivity.__struct_fields__, row, strict=True))
+    return SessionActivity(
+        **values | {"list_prices": bool(values["list_prices"]), "assumed": json.loads(values["assumed"])}
+    )
