@@ -7,7 +7,7 @@ import json
 import time
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from jev_transform.config.environment import state_folder
 from jev_transform.conversation.transcript import well_formed
@@ -224,6 +224,4 @@ class Activity:
 
 def _session_in(row: tuple[Any, ...]) -> SessionActivity:
     values = dict(zip(SessionActivity.__struct_fields__, row, strict=True))
-    return SessionActivity(
-        **values | {"list_prices": bool(values["list_prices"]), "assumed": json.loads(values["assumed"])}
-    )
+    return convert(values | {"assumed": json.loads(values["assumed"])}, SessionActivity, strict=False)

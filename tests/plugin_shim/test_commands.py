@@ -76,7 +76,7 @@ def test_refresh_forces_one_pass_in_the_session_that_it_names(start, said):
 def test_the_log_is_bounded_and_control_codes_in_it_stay_text(said):
     activity = Activity()
     for number in range(MOST_EVENTS + 5):
-        activity.note_event("[bold]", "warn", f"event {number} \x1b[2J{'x' * 1000}")
+        activity.note_event("[bold]", "warn", f"event {number} \x1b[2J{'word ' * 200}")
     events = json.loads(said("log", "--json"))
     assert (len(events), len(events[0]["text"])) == (MOST_EVENTS, LONGEST_EVENT)
     assert events[0]["text"].startswith("event 5 ")
