@@ -1,26 +1,46 @@
 """Where settings and stored data are found. A project's folder is never one of those places."""
 
 import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 from jev_transform.config.settings import Settings, parse_settings
+from jev_transform.errors import LedgerError, SettingsError
 
 APPLICATION = "jev-compaction"
 
 
 def settings_path() -> Path:
-    return platformdirs.user_config_path(APPLICATION, appauthor=False) / "env"
+    """Raises `SettingsError` for a user with no home folder."""
+    if folder := _own_folder(platformdirs.user_config_path):
+        return folder / "env"
+    raise SettingsError("There is no home folder to keep the settings in. Set HOME to an absolute path.")
 
 
 def state_folder() -> Path:
-    return platformdirs.user_state_path(APPLICATION, appauthor=False)
+    """Raises `LedgerError` for a user with no home folder."""
+    if folder := _own_folder(platformdirs.user_state_path):
+        return folder
+    raise LedgerError("There is no home folder to keep the cuts in. Set HOME to an absolute path.")
+
+
+def _own_folder(find: Callable[..., Path]) -> Path | None:
+    """With no home, platformdirs raises or, in older releases, answers `~/...`, which would lie in the project."""
+    with suppress(RuntimeError):
+        folder = find(APPLICATION, appauthor=False)
+        return folder if folder.is_absolute() else None
+    return None
 
 
 def file_values() -> tuple[dict[str, str], list[str]]:
     """The variables in the settings file, and a complaint for all of it that cannot be read."""
-    path = settings_path()
+    try:
+        path = settings_path()
+    except SettingsError:
+        return {}, []
     try:
         if not path.exists():
             return {}, []
@@ -43,11 +63,15 @@ def file_values() -> tuple[dict[str, str], list[str]]:
     return {name: value for name, value in values.items() if value.strip()}, complaints
 
 
-def load_settings() -> tuple[Settings, list[str]]:
-    """The environment's settings over the file's, and a complaint for each thing that is wrong."""
+def load_settings(host_values: Mapping[str, str] | None = None) -> tuple[Settings, list[str]]:
+    """The settings, and a complaint for each thing that is wrong.
+
+    The environment wins, then `host_values` (the host's own settings, under our names), then the settings file.
+    """
     from_file, unreadable = file_values()
-    exported = {name: value for name, value in os.environ.items() if value.strip()}
-    # What we could not read may have said that no text is to be sent.
-    fallback = {"JEV_STATE_INCLUDE_TEXT": "0"} if unreadable else {}
-    settings, complaints = parse_settings(fallback | from_file | exported)
+    # What we could not read may have said that something is not to be sent.
+    values = {"JEV_STATE_INCLUDE_TEXT": "0"} if unreadable else {}
+    for layer in (from_file, host_values or {}, os.environ):
+        values |= {name: value for name, value in layer.items() if value.strip()}
+    settings, complaints = parse_settings(values)
     return settings, unreadable + complaints

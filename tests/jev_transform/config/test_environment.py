@@ -1,7 +1,10 @@
+import pwd
+
 import pytest
 
-from jev_transform.config.environment import load_settings, settings_path
+from jev_transform.config.environment import load_settings, settings_path, state_folder
 from jev_transform.config.settings import Settings
+from jev_transform.errors import CompactionError
 
 TEXT = "# mine\nJEV_MODE=room\n\nJEV_PROTECT=café.md,$HOME\nJEV_API_KEY=made-up-key\n"
 WANTED = Settings(mode="room", protect="café.md,$HOME", keys={"JEV_API_KEY": "made-up-key"})
@@ -60,3 +63,27 @@ def test_a_projects_files_are_never_read_even_when_the_config_folder_is_a_relati
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", ".config")
     assert load_settings() == (Settings(), [])
+
+
+def test_the_hosts_own_settings_lie_between_the_environment_and_the_file(monkeypatch):
+    loaded(b"JEV_MODE=room\nJEV_MODEL=file\nJEV_GOAL=file\n")
+    monkeypatch.setenv("JEV_GOAL", "environment")
+    settings, _ = load_settings({"JEV_MODE": "", "JEV_MODEL": "host", "JEV_GOAL": "host"})
+    assert (settings.mode, settings.model, settings.goal) == ("room", "host", "environment")
+
+
+@pytest.mark.parametrize("home", [None, ".", "~"], ids=["no home", "a relative home", "an unexpanded home"])
+def test_a_user_with_no_home_gets_one_clear_line_and_never_a_folder_in_the_project(home, tmp_path, monkeypatch):
+    for name in ("~/.config/jev-compaction/env", ".config/jev-compaction/env"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("JEV_BASE_URL=https://example.com\n")
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    if home:
+        monkeypatch.setenv("HOME", home)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    assert load_settings() == (Settings(), [])
+    for find in (settings_path, state_folder):
+        with pytest.raises(CompactionError, match=r"^There is no home folder .* Set HOME"):
+            find()
