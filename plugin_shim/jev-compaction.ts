@@ -1,6 +1,7 @@
 // jev-compaction for opencode: moves messages to the worker and applies its edits. It decides nothing.
 // This file is copied alone into a plugins folder, so it may import only `node:` modules.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
+import { createHash } from "node:crypto"
 import { existsSync } from "node:fs"
 import { homedir } from "node:os"
 import { delimiter, isAbsolute, join } from "node:path"
@@ -9,21 +10,50 @@ import { delimiter, isAbsolute, join } from "node:path"
 const INSTALLED_WORKER = ""
 
 const NAME = "jev-compaction"
-const PROTOCOL = 1
+const PROTOCOL = 2
 const DEADLINE_MS = 4000
+const GUARD_MS = 1500
+const PING_MS = 1000
+const LONGEST_WAIT_MS = 120_000
 const BYTES_PER_EXTRA_MS = 4000
 const LONGEST_BACK_OFF_MS = 300_000
-const MOST_SESSIONS = 16
+const MOST_SESSIONS = 1000
+const MOST_CHARS_KEPT = 32 * 2 ** 20
 const LONGEST_FRAME = 64 * 2 ** 20
 const GARBLED = "wrote something that is not a frame"
+const LATE = "did not answer in time"
+const SLOW_SESSION = "A session took too long to read, so its request went out with no new cuts."
+const NO_RECALL = "Recall is not available now. If that call only read something, it is safe to repeat it."
+const MARKER_REFUSED =
+  "Not run: this call holds a [jev: ...] marker, which stands for text that was cut from this conversation. " +
+  "Read the file again to get the real text, then repeat the call with it."
 
 // biome-ignore lint/suspicious/noExplicitAny: the hosts' objects have no types that we may import
 export type Json = any
 export type Edit = { action: string; message: number; call?: number; text?: string }
 export type Log = (level: "debug" | "info" | "warn", text: string, toast?: boolean) => unknown
-type Hello = { host: string; actions: string[]; version?: string; directory?: string; recall?: boolean }
+type Hello = {
+  host: string
+  actions: string[]
+  version?: string
+  directory?: string
+  recall?: boolean
+  settings?: Json
+}
 export type Link = ReturnType<typeof connect>
-type Known = { base: number; steps: Json[]; edits: Edit[]; pinned: number; turn: Promise<unknown> }
+/** What the link remembers of one session. */
+type Known = {
+  /** The id of the last `prune` that was answered, and the steps that it described. */
+  base: number
+  steps: Json[]
+  /** The size of those steps as JSON, roughly. */
+  chars: number
+  edits: Edit[]
+  pinned: number
+  /** The last request, whether or not it was answered. */
+  latest: { steps: Json[]; directory?: string; recall?: boolean }
+  turn: Promise<unknown>
+}
 
 // ---- The link to the worker. The shims of other hosts use it too, through the default export.
 
@@ -70,13 +100,21 @@ function same(a: Json, b: Json): boolean {
   return true
 }
 
-function connect(hello: Hello, report: Log) {
-  const log: Log = (...entry) => quietly(() => report(...entry))
+/** The answer, or undefined if it fails or keeps us waiting. */
+async function within(ms: number, call: () => Promise<Json>): Promise<Json> {
+  let timer: ReturnType<typeof setTimeout> | undefined
+  const reply = await Promise.race([quietly(call), new Promise((resolve) => (timer = setTimeout(resolve, ms)))])
+  clearTimeout(timer)
+  return reply
+}
+
+/** Starts the worker when it is needed, and exchanges frames with it. */
+function superviseWorker(hello: Hello, log: Log) {
   const waiting = new Map<number, { settle: (frame?: Json) => void; allow: (ms: number) => void }>()
-  const sessions = new Map<string, Known>()
   const warnings = new Set<string>()
   let worker: { child: ChildProcessWithoutNullStreams; ready: Promise<Json> } | undefined
-  let [lastId, failures, retryAt, warned, closed] = [0, 0, 0, false, isOn("JEV_COMPACTION_DISABLED")]
+  let [lastId, failures, retryAt, warned] = [0, 0, 0, false]
+  let [closed, disabled] = [isOn("JEV_COMPACTION_DISABLED"), false]
 
   function stop(problem?: string) {
     if (problem) worker?.child.kill("SIGKILL")
@@ -90,12 +128,17 @@ function connect(hello: Hello, report: Log) {
     warned = true
   }
 
+  /** A restarted worker does not know what the last one has said. */
+  function warnOnce(text: string) {
+    if (!warnings.has(text)) log("warn", text, true)
+    warnings.add(text)
+  }
+
   function receive(line: string) {
     const frame = JSON.parse(line)
-    // A restarted worker does not know what the last one has said.
-    if (frame.level === "warn" && warnings.has(frame.text)) return
-    if (frame.level === "warn") warnings.add(frame.text)
-    if (frame.type === "log") log(frame.level, frame.text, frame.toast)
+    if (frame.type === "log" && frame.stderr) console.error(frame.text)
+    else if (frame.type === "log" && frame.level === "warn") warnOnce(frame.text)
+    else if (frame.type === "log") log(frame.level, frame.text, frame.toast)
     else if (frame.type === "asking") waiting.get(frame.id)?.allow(frame.ms + DEADLINE_MS / 2)
     else waiting.get(frame.id)?.settle(frame)
   }
@@ -131,88 +174,67 @@ function connect(hello: Hello, report: Log) {
     worker = { child, ready: exchange(child, { type: "hello", protocol: PROTOCOL, ...hello }) }
   }
 
-  function exchange(child: ChildProcessWithoutNullStreams, frame: Json): Promise<Json> {
+  /** The reply, with the length of the line that asked for it as `asked`. */
+  function exchange(child: ChildProcessWithoutNullStreams, frame: Json, patienceMs = DEADLINE_MS): Promise<Json> {
     const id = ++lastId
     const line = `${JSON.stringify({ id, ...frame })}\n`
     return new Promise((resolve) => {
       let timer: ReturnType<typeof setTimeout>
       const allow = (ms: number) => {
         clearTimeout(timer)
-        timer = setTimeout(() => stop("did not answer in time"), ms)
+        timer = setTimeout(overdue, ms)
       }
       const settle = (reply?: Json) => {
         clearTimeout(timer)
         waiting.delete(id)
-        resolve(reply)
+        resolve(reply && Object.assign(reply, { asked: line.length }))
+      }
+      // One slow session must not cost the others their worker. If it still answers, only this frame is given up.
+      const overdue = async () => {
+        if (frame.type === "hello" || frame.type === "ping") return stop(LATE)
+        await exchange(child, { type: "ping" }, PING_MS)
+        if (!waiting.has(id)) return
+        resolve(undefined)
+        if (frame.type === "prune") warnOnce(SLOW_SESSION)
+        timer = setTimeout(() => stop(LATE), LONGEST_WAIT_MS)
+        timer.unref()
       }
       waiting.set(id, { settle, allow })
-      allow(DEADLINE_MS + line.length / BYTES_PER_EXTRA_MS)
+      // A frame also waits for whatever is still in the pipe before it.
+      allow(patienceMs + (child.stdin.writableLength + line.length) / BYTES_PER_EXTRA_MS)
       child.stdin.write(line)
     })
   }
 
   /** The worker's `ready` frame, after starting one if it is due. */
   async function ready(): Promise<Json> {
-    if (!worker && !closed && performance.now() >= retryAt) {
+    if (!worker && !closed && !disabled && performance.now() >= retryAt) {
       try {
         start()
       } catch (error) {
         stop(`cannot be started (${error})`)
       }
     }
-    const frame = await worker?.ready
-    if (frame?.disabled) close()
-    return frame?.type === "ready" && !closed ? frame : undefined
+    const asked = worker
+    const frame = await asked?.ready
+    if (frame?.disabled && worker === asked) {
+      disabled = true
+      stop()
+    }
+    return frame?.type === "ready" && !closed && !frame.disabled ? frame : undefined
   }
 
-  /** The reply, or undefined if there is none. The user has then been warned. */
+  /** The reply, or undefined if there is none in time. */
   async function ask(frame: Json): Promise<Json> {
     return (await ready()) && worker ? exchange(worker.child, frame) : undefined
   }
 
-  async function sync(known: Known, session: string, steps: Json[], request: Json) {
-    const send = (base: number) => {
-      const changed = steps.flatMap((step, at) => (base && same(step, known.steps[at]) ? [] : [[at, step]]))
-      return ask({ type: "prune", session, base, length: steps.length, now: Date.now(), ...request, changed })
-    }
-    let reply = await send(known.base)
-    if (reply?.type === "resend") reply = await send(0)
-    const fit = (edits: Json) => Array.isArray(edits) && edits.every((edit) => steps[edit?.message])
-    if (reply?.type === "edits" && !fit(reply.edits ?? [])) stop(GARBLED)
-    else if (reply?.type === "edits") {
-      Object.assign(known, { base: reply.id, steps, edits: reply.edits ?? known.edits, pinned: reply.pinned })
-      failures = 0
-      return { ...reply, edits: known.edits }
-    }
-    // The last edits keep the cache whole, wherever their message is unchanged and has not become pinned.
-    const unpinned = request.occasion === "summary" ? steps.length : steps.length - known.pinned
-    const holds = ({ action, message }: Edit) =>
-      same(steps[message], known.steps[message]) && (message < unpinned || !/truncate|remove/.test(action))
-    const lapsed = new Set(known.edits.filter((edit) => !holds(edit)).map((edit) => edit.message))
-    return { edits: known.edits.filter((edit) => !lapsed.has(edit.message)) }
-  }
-
-  /** The worker's `edits` frame for this history. If it fails, only `edits` is there: the last ones. */
-  function prune(session: string, steps: Json[], request: Json = {}): Promise<{ edits: Edit[] } & Json> {
-    const known = sessions.get(session) ?? { base: 0, steps: [], edits: [], pinned: 0, turn: Promise.resolve() }
-    sessions.delete(session)
-    sessions.set(session, known)
-    if (sessions.size > MOST_SESSIONS) sessions.delete(sessions.keys().next().value as string)
-    const result = known.turn.then(() => sync(known, session, steps, request))
-    known.turn = quietly(() => result)
-    return result
-  }
-
-  /** `stored` is the history as the host keeps it, which can reach further back than the last request. */
-  async function recall(session: string, query: string, stored: Json[] = []): Promise<{ text: string } & Json> {
-    const messages = [...stored, ...(sessions.get(session)?.steps ?? [])]
-    const reply = await ask({ type: "recall", session, query: String(query), messages })
-    return reply?.type === "text" ? reply : { text: "Recall is not available now. Run the tool again." }
-  }
-
-  async function forget(session: string) {
-    sessions.delete(session)
-    await ask({ type: "forget", session })
+  /** Replaces the settings that the host keeps for us, in this worker and in any later one. */
+  async function configure(settings: Json): Promise<Json> {
+    hello = { ...hello, settings }
+    if (worker) worker.ready = exchange(worker.child, { type: "settings", settings })
+    disabled = false
+    return ready()
   }
 
   function close() {
@@ -220,8 +242,125 @@ function connect(hello: Hello, report: Log) {
     stop()
   }
 
-  ready()
-  return { ready, ask, prune, recall, forget, close, log }
+  return { ready, ask, configure, close, stop, succeeded: () => (failures = 0) }
+}
+
+const fingerprint = (step: Json) => createHash("sha256").update(JSON.stringify(step)).digest("base64")
+
+/** A session that has been idle for long keeps only what `lastEdits` needs: a fingerprint of each edited step. */
+function shrink(known: Known) {
+  const prints: string[] = []
+  for (const { message } of known.edits) prints[message] ??= fingerprint(known.steps[message])
+  Object.assign(known, { base: 0, chars: 0, steps: prints, latest: { steps: [] } })
+}
+
+/** With no answer, the last edits keep the cache whole, wherever their message is unchanged and is not pinned. */
+function lastEdits(known: Known, steps: Json[], occasion?: string): Edit[] {
+  const unpinned = occasion === "summary" ? steps.length : steps.length - known.pinned
+  const isUnchanged = (step: Json, before: Json) =>
+    step && (typeof before === "string" ? fingerprint(step) === before : same(step, before))
+  const holds = ({ action, message }: Edit) =>
+    isUnchanged(steps[message], known.steps[message]) && (message < unpinned || !/truncate|remove/.test(action))
+  const lapsed = new Set(known.edits.filter((edit) => !holds(edit)).map((edit) => edit.message))
+  return known.edits.filter((edit) => !lapsed.has(edit.message))
+}
+
+/** Whether the input has a marker that ends one of these results. Quotes may be escaped in a shell command. */
+function holdsMarker(input: Json, results: Json): boolean {
+  const bare = (text: string) => text.replace(/["'\\]/g, "")
+  const written = bare(JSON.stringify(input) ?? "")
+  if (!written.includes("[jev: ")) return false
+  const markers = JSON.stringify(results).match(/\[jev: this call ran;[^\]]{1,300}\](?=")/g) ?? []
+  return markers.some((marker) => written.includes(bare(marker)))
+}
+
+function connect(hello: Hello, report: Log) {
+  const log: Log = (...entry) => quietly(() => report(...entry))
+  const { ready, ask, configure, close, stop, succeeded } = superviseWorker(hello, log)
+  /** The most recently used is last. */
+  const sessions = new Map<string, Known>()
+  let unguarded: string[] = [RECALL.name]
+
+  function remember(session: string): Known {
+    const fresh = { base: 0, steps: [], chars: 0, edits: [], pinned: 0, latest: { steps: [] }, turn: Promise.resolve() }
+    const known = sessions.get(session) ?? fresh
+    sessions.delete(session)
+    // The largest does not count, so that a long session and its subagents do not push each other out.
+    const whole = [...sessions.values()].filter((other) => other.chars).reverse()
+    const largest = whole.reduce((one, other) => (other.chars > one.chars ? other : one), whole[0] as Known)
+    let chars = 0
+    for (const other of whole) {
+      if (other === largest) continue
+      chars += other.chars
+      if (chars > MOST_CHARS_KEPT) other.turn = other.turn.then(() => other.chars && shrink(other))
+    }
+    if (sessions.size >= MOST_SESSIONS) sessions.delete(sessions.keys().next().value as string)
+    sessions.set(session, known)
+    return known
+  }
+
+  async function sync(known: Known, session: string, steps: Json[], request: Json) {
+    known.latest = { steps, directory: request.directory, recall: request.recall }
+    let base = known.base
+    const send = () => {
+      const changed: Json[] = []
+      for (let at = 0; at < steps.length; at++)
+        if (!base || !same(steps[at], known.steps[at])) changed.push([at, steps[at]])
+      return ask({ type: "prune", session, base, length: steps.length, now: Date.now(), ...request, changed })
+    }
+    let reply = await send()
+    if (reply?.type === "resend") {
+      base = 0
+      reply = await send()
+    }
+    const fit = (edits: Json) => Array.isArray(edits) && edits.every((edit) => steps[edit?.message])
+    if (reply?.type === "edits" && !fit(reply.edits ?? [])) stop(GARBLED)
+    else if (reply?.type === "edits") {
+      const chars = (base ? known.chars : 0) + reply.asked
+      Object.assign(known, { base: reply.id, steps, chars, edits: reply.edits ?? known.edits, pinned: reply.pinned })
+      succeeded()
+      return { ...reply, edits: known.edits }
+    }
+    return { edits: lastEdits(known, steps, request.occasion) }
+  }
+
+  /** The worker's `edits` frame for this history. If it fails, only `edits` is there: the last ones. */
+  function prune(session: string, steps: Json[], request: Json = {}): Promise<{ edits: Edit[] } & Json> {
+    const known = remember(session)
+    const result = known.turn.then(() => sync(known, session, steps, request))
+    known.turn = quietly(() => result)
+    return result
+  }
+
+  /** Why this call must not run, in words for the model, or undefined if it may. It never throws. */
+  async function guard(session: string, tool: string, input: Json): Promise<string | undefined> {
+    const known = sessions.get(session)
+    if (!known || unguarded.includes(tool)) return
+    const { steps, ...facts } = known.latest
+    const frame = { type: "guard", session, tool, input, ...facts }
+    const reply = await within(GUARD_MS, async () => {
+      unguarded = (await ready())?.unguarded ?? unguarded
+      const first = await ask(frame)
+      return first?.type === "resend" && steps.length ? ask({ ...frame, messages: steps }) : first
+    })
+    if (reply?.type === "text") return reply.text || undefined
+    return (await quietly(() => holdsMarker(input, [known.edits, steps]))) ? MARKER_REFUSED : undefined
+  }
+
+  /** `stored` is the history as the host keeps it, which can reach further back than the last request. */
+  async function recall(session: string, query: string, stored: Json[] = []): Promise<{ text: string } & Json> {
+    const messages = [...stored, ...(sessions.get(session)?.latest.steps ?? [])]
+    const reply = await ask({ type: "recall", session, query: String(query), messages })
+    return reply?.type === "text" ? reply : { text: NO_RECALL }
+  }
+
+  async function forget(session: string) {
+    sessions.delete(session)
+    await ask({ type: "forget", session })
+  }
+
+  ready().then((frame) => (unguarded = frame?.unguarded ?? unguarded))
+  return { ready, ask, configure, prune, guard, recall, forget, close, log }
 }
 
 const RECALL = {
@@ -234,13 +373,7 @@ const RECALL = {
 
 const ACTIONS = ["shape", "truncate", "remove", "drop_reasoning", "drop_message"]
 
-/** The host's answer, or undefined if it fails or keeps us waiting. */
-async function fromHost(call: () => Promise<Json>, ms = 1000): Promise<Json> {
-  let timer: ReturnType<typeof setTimeout> | undefined
-  const reply = await Promise.race([quietly(call), new Promise((resolve) => (timer = setTimeout(resolve, ms)))])
-  clearTimeout(timer)
-  return reply
-}
+const fromHost = (call: () => Promise<Json>, ms = 1000) => within(ms, call)
 
 /** Filters in place: the host goes on with its own array. */
 function leaveOut(items: Json[], gone: Set<Json>) {

@@ -176,4 +176,5 @@ HOST = Host(
     read_model,
     read_recording,
     Setup("claude", shim_files),
+    kinds=KINDS,
 )

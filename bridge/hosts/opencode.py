@@ -238,4 +238,4 @@ def shim_files(project: Path | None) -> dict[Path, str]:
     return {folder / "plugins" / "jev-compaction.ts": "jev-compaction.ts"}
 
 
-HOST = Host(Abilities(), read_message, read_model, read_recording, Setup("opencode", shim_files))
+HOST = Host(Abilities(), read_message, read_model, read_recording, Setup("opencode", shim_files), kinds=KINDS)

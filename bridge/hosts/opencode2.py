@@ -181,4 +181,4 @@ def _with_result(state: dict[str, Any], text: str) -> dict[str, Any]:
     return {**rest, "error": {**state["error"], "message": text}}
 
 
-HOST = Host(Abilities(), read_message, read_model, read_recording, setup=None)
+HOST = Host(Abilities(), read_message, read_model, read_recording, setup=None, kinds=opencode.KINDS)

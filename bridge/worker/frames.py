@@ -14,7 +14,8 @@ from jev_transform.log import Level
 from jev_transform.request import Trigger
 from jev_transform.sessions.cuts import Action, Edit
 
-PROTOCOL = 1
+PROTOCOL = 2
+"""Raised when a shim starts to rely on frames or fields that an older worker would not understand."""
 FIRST_ACTIONS = (Action.SHAPE, Action.TRUNCATE, Action.REMOVE, Action.DROP_REASONING, Action.DROP_MESSAGE)
 """What a shim can apply if its `hello` does not say."""
 LARGEST_FRAME = 256 * 2**20
@@ -38,6 +39,14 @@ class Hello(Frame):
     """The model is offered `jev_recall`."""
     actions: tuple[str, ...] = FIRST_ACTIONS
     """The edits that this shim can apply. The worker sends no other."""
+    settings: Raw = Raw(b"null")
+    """Our settings in the host's own form, which `Host.read_settings` reads."""
+
+
+class Configure(Frame, tag="settings"):
+    """Replaces the `settings` of the hello. The answer is `ready`."""
+
+    settings: Raw = Raw(b"null")
 
 
 class Prune(Frame):
@@ -56,6 +65,25 @@ class Prune(Frame):
     trigger: Trigger = msgspec.field(default=Trigger.REQUEST, name="occasion")
     dry_run: bool = False
     """Decide and report, but store nothing."""
+    recall: bool | None = None
+    """This agent is offered `jev_recall`. Without it, the hello's word stands."""
+    title: str = ""
+    parent: str = ""
+    """The session that started this one, if it is a subagent's."""
+    directory: str = ""
+    """The session's folder, where that differs from the hello's."""
+
+
+class Guard(Frame):
+    """The host is about to run this call. The answer is `text`: the refusal, or nothing if the call may run."""
+
+    session: str
+    tool: str
+    input: object = None
+    messages: list[Raw] = []
+    """The history of the last request. It is sent after a `resend`, and by a shim that keeps no worker running."""
+    directory: str = ""
+    recall: bool | None = None
 
 
 class Recall(Frame):
@@ -70,10 +98,16 @@ class Forget(Frame):
 
 
 class Command(Frame):
-    """A slash command inside a host: status, refresh, on, off or diagnostics."""
+    """A slash command inside a host. `bridge.records.slash` has the names."""
 
     name: str
     session: str = ""
+    argument: str = ""
+    """What the user typed after the name."""
+
+
+class Ping(Frame):
+    """Asks whether a worker that is late with an answer is still alive."""
 
 
 # From the worker.
@@ -83,6 +117,8 @@ class Ready(Frame):
     protocol: int
     disabled: bool
     shapes: bool
+    unguarded: list[str]
+    """The host's tools that never write a file, and so need no `guard` frame."""
 
 
 class Asking(Frame):
@@ -124,9 +160,11 @@ class Log(Frame):
     level: Level
     text: str
     toast: bool = False
+    stderr: bool = False
+    """Print the text to the host's stderr as it is, and nowhere else."""
 
 
-FromShim = Hello | Prune | Recall | Forget | Command
+FromShim = Hello | Configure | Prune | Guard | Recall | Forget | Command | Ping
 FromWorker = Ready | Asking | Edits | Resend | Text | Failed | Log
 
 _decoder = msgspec.json.Decoder[FromShim](FromShim)

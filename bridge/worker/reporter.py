@@ -2,38 +2,71 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
-from bridge.records.activity import Activity
 from bridge.worker import frames
+from bridge.worker.configuration import Configuration
+from jev_transform.activity import Activity
+from jev_transform.config.settings import Settings
 from jev_transform.errors import LedgerError
 from jev_transform.log import Level
 from jev_transform.outcome import Outcome
+from jev_transform.provider.model import Model
 from jev_transform.request import Request
+
+Send = Callable[[frames.FromWorker], None]
+
+MOST_WARNINGS = 1000
 
 
 class Reporter:
-    def __init__(self, send: Callable[[frames.FromWorker], None], activity: Activity, debug: bool) -> None:
-        self._send, self._activity, self._debug = send, activity, debug
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._hello = frames.Hello(0, "")
+        self._settings = Settings()
         self._warned: set[str] = set()
+
+    @cached_property
+    def activity(self) -> Activity:
+        """Raises `LedgerError` for a user with no home folder."""
+        return Activity()
+
+    def begin(self, hello: frames.Hello, configuration: Configuration) -> None:
+        self._hello, self._settings = hello, configuration.settings
+        for complaint in configuration.complaints:
+            self.log("warn", complaint)
+        mode, judge = self._settings.mode, configuration.judge_name
+        self.log("debug", f"loaded in {hello.host} {hello.version}: {mode} mode, judge {judge}")
 
     def log(self, level: Level, text: str, session: str = "") -> None:
         """The user sees each warning once. `jev-compaction log` shows every time that it happened."""
         if level == "debug" or (level == "warn" and text in self._warned):
-            if self._debug:
+            if self._settings.compaction_debug:
                 self._send(frames.Log("debug", text))
         else:
             self._send(frames.Log(level, text, toast=True))
-        if level == "warn":
+        if level == "warn" and len(self._warned) < MOST_WARNINGS:
             self._warned.add(text)
         if level != "debug":
             with suppress(LedgerError):
-                self._activity.note_event(session, level, text)
+                self.activity.note_event(session, level, text)
 
     def explain(self, session: str, request: Request, outcome: Outcome) -> None:
-        if self._debug:
+        if self._settings.compaction_debug:
             for each in outcome.verdicts:
                 place = f"message {each.message}, call {each.call} ({each.tool}, {each.tokens:,} tokens)"
                 self.log("debug", f"{session}: {place}: {each.verdict}: {each.reason}")
             self.log("debug", f"{session}: {outcome.report}")
-        if any(each.freed for each in outcome.verdicts) and not request.dry_run:
+        if outcome.results_cut and not request.dry_run:
             self.log("info", f"Freed {outcome.freed:,} tokens: {outcome.report}.", session)
+
+    def note_host(self) -> None:
+        with suppress(LedgerError):
+            self.activity.note_host(self._hello.host, self._hello.version)
+
+    def note_request(self, frame: frames.Prune, model: Model, outcome: Outcome) -> None:
+        project = frame.directory or self._hello.directory
+        with suppress(LedgerError):
+            self.activity.note_request(
+                frame.session, self._hello.host, model, outcome, title=frame.title, project=project, parent=frame.parent
+            )

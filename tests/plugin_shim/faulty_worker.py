@@ -24,7 +24,7 @@ def due(fault):
 
 
 def die():
-    os.kill(os.getpid(), signal.SIGKILL)
+    signal.raise_signal(signal.SIGKILL)
 
 
 def say(data):
@@ -53,7 +53,7 @@ def before_edits(frame):
     if due("dies after a commit"):
         die()
     if due("is stopped"):
-        os.kill(os.getpid(), signal.SIGSTOP)
+        signal.raise_signal(signal.SIGSTOP)
     if due("writes garbage"):
         say(b"\xff\x00Traceback (most recent call last):\n")
     if due("writes half a frame"):
@@ -62,7 +62,7 @@ def before_edits(frame):
     if due("floods stderr"):
         sys.stderr.write("noise " * 5_000_000)
     if due("answers late"):
-        time.sleep(5)
+        time.sleep(10)
 
 
 def write(frame):

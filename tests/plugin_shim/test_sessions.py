@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from bridge.records.activity import Activity
+from jev_transform.activity import Activity
 from tests.plugin_shim.driver import wait_until
 from tests.plugin_shim.messages import chat, commands, conversation, cut_ids, prompt
 
@@ -90,7 +90,7 @@ def test_a_session_deleted_while_jev_is_being_asked_leaves_nothing_behind(host, 
         asked.result()
     host.request([prompt()], "other")
     assert host.rows("deleted") == set()
-    assert "deleted" not in str([Activity().sessions(), Activity().events()])
+    assert (Activity().session("deleted"), Activity().events()) == (None, [])
 
 
 def test_sessions_idle_for_ninety_days_expire_when_a_worker_starts_even_with_a_damaged_activity_file(host):
@@ -104,4 +104,5 @@ def test_sessions_idle_for_ninety_days_expire_when_a_worker_starts_even_with_a_d
         path.write_bytes(b"damaged" * 1000)
     host.start()
     assert len(cut_ids(host.request(conversation()))) == 8
-    assert (len(host.rows("stale")), len(host.rows("recent")), host.warnings) == (0, 8, [])
+    wait_until(lambda: host.rows("stale") == set())
+    assert (len(host.rows("recent")), host.warnings) == (8, [])

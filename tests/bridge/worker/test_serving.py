@@ -1,14 +1,13 @@
 import json
 import subprocess
 
-import anyio
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.worker import frames
-from bridge.worker.serving import Worker
+from bridge.worker.answering import Worker
 from tests.bridge.cli.running import run
 from tests.bridge.samples import SAMPLES
 from tests.bridge.spoiling import FUZZ, as_lines, spoilt_bytes, spoilt_values
@@ -37,7 +36,8 @@ def replies_to(*lines):
     sent = []
     worker = Worker(lambda frame: sent.append(json.loads(frames.encode(frame))))
     for line in lines:
-        anyio.run(worker.handle, line if isinstance(line, bytes) else json.dumps(line).encode())
+        if work := worker.accept(line if isinstance(line, bytes) else json.dumps(line).encode()):
+            work()
     return [frame for frame in sent if frame["type"] != "log"]
 
 
