@@ -1,26 +1,29 @@
 """Carries out the plan for one request. Only this module awaits the judge, stores cuts and applies them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 
 from msgspec.structs import replace
 
 from jev_transform.config.settings import Settings
+from jev_transform.conversation.transcript import Call
 from jev_transform.errors import LedgerError
 from jev_transform.judges import Judge
 from jev_transform.log import Log, discard
 from jev_transform.outcome import Outcome, outcome_of
-from jev_transform.policy import reasons
+from jev_transform.policy import reasons, write_guard
 from jev_transform.policy.answers import Ask, Cut, Wait
-from jev_transform.policy.opinions import inquiry_about, opinions_from
+from jev_transform.policy.opinions import inquiry_about, opinions_from, pacing_after
 from jev_transform.policy.plan import plan
+from jev_transform.provider.catalogue import completed
 from jev_transform.provider.model import binds_thinking
 from jev_transform.request import Request
+from jev_transform.sessions.cuts import Standing
 from jev_transform.sessions.session import Session
 from jev_transform.store import bookkeeping
 from jev_transform.store.ledger import Ledger
-from jev_transform.timing.cache import cache_state
-from jev_transform.tuning import Tuning
+from jev_transform.tuning import STRENGTHS, Tuning
 
 EAGER_AND_BOUND = "This model rejects its thinking once older messages change. Use JEV_MODE=careful with it."
 
@@ -31,7 +34,7 @@ class Engine:
     ) -> None:
         """With no `judge`, the local estimate decides alone."""
         self.judge, self.ledger, self.log = judge, ledger, log
-        self.tuning = replace(tuning or Tuning(), settings=settings)
+        self.tuning = replace(tuning or STRENGTHS[settings.strength], settings=settings)
 
     async def step(self, session: Session, request: Request, on_ask: Callable[[], None] = lambda: None) -> Outcome:
         """Raises `LedgerError` only if the session's earlier cuts are unknown, and so cannot be applied.
@@ -40,7 +43,8 @@ class Engine:
         """
         self._apply_earlier_cuts(session, request)
         session = copy(session) if request.dry_run else session
-        request = replace(request, has_judge=self.judge is not None)
+        model = completed(request.model, large=session.tokens > self.tuning.near_tier_tokens)
+        request = replace(request, model=model, has_judge=self.judge is not None)
         before = session.applied
         while True:
             answer = plan(session, request, self.tuning)
@@ -49,24 +53,39 @@ class Engine:
             session.pacing = answer.pacing
             if isinstance(answer, Ask):
                 on_ask()
-                await self._ask(session, answer)
+                await self._ask(session, request, answer)
                 request = replace(request, asked=True)
-            elif answer.reason != reasons.Repetitive():  # After shaping the new results, the old ones are planned.
-                return outcome_of(answer, session, before, cache_state(session.history, request, self.tuning))
+            elif not isinstance(answer.reason, reasons.Repetitive | reasons.Restoring):  # Other cuts may follow these.
+                restores = bookkeeping.restores(self.ledger, session)
+                return outcome_of(answer, session, request, before, restores, self.tuning)
+
+    def refusal(self, session: Session, call: Call) -> str | None:
+        """What to tell the model in place of running this call, if it would carry one of our cuts into a file."""
+        if session.ledger_version is None:
+            with suppress(LedgerError):
+                bookkeeping.read(self.ledger, session)
+        return write_guard.refusal(session, call)
 
     def _apply_earlier_cuts(self, session: Session, request: Request) -> None:
         try:
-            bookkeeping.load(self.ledger, session, request, self.tuning.settings.pinned)
+            bookkeeping.load(self.ledger, session, request, self.tuning.settings)
         except LedgerError as error:
             if session.ledger_version is None:
                 raise
             self.log("warn", f"{error} No new cuts are made.")
 
-    async def _ask(self, session: Session, ask: Ask) -> None:
+    async def _ask(self, session: Session, request: Request, ask: Ask) -> None:
         assert self.judge
         inquiry = inquiry_about(session, ask.candidates)
         scores = await self.judge.score(inquiry.messages, list(inquiry.candidates.values()))
-        session.opinions.update(opinions_from(scores, inquiry, session, self.tuning))
+        opinions = opinions_from(scores, inquiry, session, self.tuning)
+        session.opinions = {
+            key: old for key, old in session.opinions.items() if key not in inquiry.candidates
+        } | opinions
+        session.pacing = pacing_after(len(opinions), inquiry, session.pacing, self.tuning)
+        if opinions and not request.dry_run and self.tuning.settings.mode != "eager":
+            with suppress(LedgerError):  # The worst that can follow is that the judge is asked again.
+                self.ledger.note_opinions(session.name, opinions)
 
     def _make_cuts(self, session: Session, request: Request, cut: Cut) -> bool:
         """A cut that is not stored would be lost at the next restart, so it is made only once the ledger has it."""
@@ -78,5 +97,7 @@ class Engine:
             return False
         if cut.reason == reasons.EagerMode() and binds_thinking(request.model):
             self.log("warn", EAGER_AND_BOUND)
-        session.set_cuts(session.cuts | {record.key: record for record in cut.cuts})
+        records = {record.key: record for record in cut.cuts}
+        session.set_records(session.records | records)
+        session.set_cuts(session.cuts | {key: each for key, each in records.items() if each.standing is Standing.CUT})
         return True

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from jev_transform.conversation.transcript import SYSTEM_TOKENS
 from jev_transform.provider.model import Model
 
 
@@ -31,6 +32,8 @@ class Request(Struct, frozen=True, kw_only=True):
     trigger: Trigger = Trigger.REQUEST
     used: int | None = None
     """The host's count of this request's tokens. Without it, we add our estimate to the last reported usage."""
+    outside_tokens: int = SYSTEM_TOKENS
+    """What is sent beside the transcript: the system prompt and the tools."""
     mid_turn: bool = False
     """The last message is the user's, but it came with a tool's result, so the model's turn is not over."""
     hold: str = ""

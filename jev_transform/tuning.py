@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from jev_transform.config.settings import Settings
+from jev_transform.config.settings import Settings, Strength
 from jev_transform.evidence.estimate import Weights, shipped_weights
 
 
@@ -75,6 +75,8 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """A cut that pays is called off if the real texts free less than this share of the estimate."""
     candidates_per_request: int = 60
     """In mid-turn, a list of candidates that is N times this long is weighed only every N messages, to save time."""
+    near_tier_tokens: int = 60_000
+    """From this size on we look up whether the model has a dearer price tier. The lowest starts at 100,000."""
     replies_to_trust: int = 4
     """After this many replies with no cached tokens, we believe that the provider has no cache."""
 
@@ -101,6 +103,8 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """How far a result's rank among the judge's scores shifts the local estimate."""
     opinion_messages: int = 20
     """The judge's answer stands for this many messages, or until the user's next prompt."""
+    longest_silence_messages: int = 15
+    """A judge that keeps failing is still asked again after this many messages."""
 
     # Shaping.
 
@@ -112,3 +116,11 @@ class Tuning(Struct, frozen=True, kw_only=True):
     shaping_least_chars: int = 1000
     shaping_least_share: float = 0.25
     """A result is shaped only if that saves both this many characters and this share of it."""
+
+
+STRENGTHS: dict[Strength, Tuning] = {
+    "gentle": Tuning(edit_risk_per_token=0.6e-5, outline_chars=30_000),
+    "normal": Tuning(),
+    "strong": Tuning(edit_risk_per_token=4e-5, outline_chars=6000),
+}
+"""What `JEV_STRENGTH` chooses from."""

@@ -58,7 +58,8 @@ class Worker:
         self._mirrors.trim()
         with suppress(LedgerError):  # A request will report what is wrong with the ledger.
             if self._serving and not self._configuration.settings.compaction_disabled:
-                self._ledger.expire(time.time())
+                while self._ledger.tidy():
+                    pass
         return False
 
     @contextmanager

@@ -8,15 +8,22 @@ from collections.abc import Mapping
 
 import msgspec
 
-from jev_transform.conversation.shell import UNKNOWN_SPAN, files_shown
-from jev_transform.conversation.transcript import WHOLE_FILE, Call, Kind, Media, Status, strings_in
+from jev_transform.conversation.paths import joined
+from jev_transform.conversation.shell import files_retyped, files_shown, may_write
+from jev_transform.conversation.spans import Returned, returned_by_shell, returned_by_tool
+from jev_transform.conversation.transcript import UNKNOWN_SPAN, WHOLE_FILE, Call, Kind, Media, Status, strings_in
 
-PATH_ARGUMENTS = ("filePath", "file_path", "notebook_path", "path", "filename", "file", "url")
+PATH_ARGUMENTS = ("filePath", "file_path", "notebook_path", "path", "filename", "file", "target_file", "url")
+FOLDER_ARGUMENTS = ("workdir", "cwd", "working_directory", "directory")
+CONTENT_ARGUMENTS = ("content", "contents", "file_text", "text")
 COMMAND_ARGUMENTS = ("command", "cmd")
 OLD_TEXT_ARGUMENTS = ("oldString", "old_string", "oldText", "old_text", "old_str")
-PATCH_ARGUMENTS = ("patchText", "patch")
+NEW_TEXT_ARGUMENTS = ("newString", "new_string", "newText", "new_text", "new_str")
+PATCH_ARGUMENTS = ("patchText", "patch", "input", "diff")
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
+_ADDED_FILE = re.compile(r"^\*\*\* Add File: (.+)", re.MULTILINE)
+_PATCH_ADDITION = re.compile(r"^\+(.*)", re.MULTILINE)
 _PATCH_CONTEXT = re.compile(r"^[ -](.*)", re.MULTILINE)
 
 
@@ -42,13 +49,14 @@ def make_call(
     arguments = given if isinstance(given, dict) else {"input": given}
     path = _first(arguments, PATH_ARGUMENTS)
     paths: tuple[str, ...] = (path,) if path else ()
-    span, command, replaced = WHOLE_FILE, "", ""
+    lines, command, replaced = Returned(WHOLE_FILE, False), "", ""
+    folder = _first(arguments, FOLDER_ARGUMENTS)
     if kind is Kind.READ:
-        span = _span(arguments)
+        lines = returned_by_tool(result, _span(arguments))
     elif kind is Kind.COMMAND:
-        command = _first(arguments, COMMAND_ARGUMENTS)
+        command = _command(arguments)
         shown = files_shown(command)
-        paths, span = shown.paths, shown.span
+        paths, lines = shown.paths, returned_by_shell(result, shown.span) if shown.paths else lines
         kind = Kind.READ if shown.only_reads else kind
     elif kind is Kind.EDIT:
         patch = _first(arguments, PATCH_ARGUMENTS)
@@ -65,11 +73,50 @@ def make_call(
         time=time,
         carries_rules=carries_rules,
         cleared=cleared,
-        paths=tuple(path.replace("\\", "/") for path in paths),
-        span=span,
+        paths=tuple(joined(folder, path) for path in paths),
+        span=lines.span,
+        to_end=lines.to_end,
+        folder=folder,
         command=command,
         replaced=replaced,
     )
+
+
+def text_written(call: Call) -> str:
+    """The text that the call may put into a file. What an edit takes out of the file is not part of it."""
+    if call.kind is Kind.COMMAND:
+        return call.command if may_write(call.command) else ""
+    if call.kind is not Kind.EDIT and not (call.kind is Kind.OTHER and call.paths):
+        return ""
+    patch = _first(call.input, PATCH_ARGUMENTS)
+    taken_out = {patch, *_old_texts(call.input), *call.paths, _first(call.input, PATH_ARGUMENTS)}
+    return "\n".join(
+        [*(text for text in strings_in(call.input) if text not in taken_out), *_PATCH_ADDITION.findall(patch)]
+    )
+
+
+def files_replaced(call: Call) -> list[str]:
+    """The files whose whole content the call replaces with text that the model typed."""
+    if call.kind is Kind.COMMAND:
+        paths = files_retyped(call.command) if may_write(call.command) else []
+    elif call.kind is Kind.EDIT:
+        paths = [name.strip() for name in _ADDED_FILE.findall(_first(call.input, PATCH_ARGUMENTS))]
+        adds = call.input.get("append") or "append" in (call.input.get("mode"), call.input.get("command"))
+        # opencode's `edit` replaces the whole file when the text to look for is empty.
+        has_content = any(name in call.input for name in (*CONTENT_ARGUMENTS, *NEW_TEXT_ARGUMENTS))
+        if has_content and not (call.replaced or adds or "insert_line" in call.input):
+            paths += filter(None, [_first(call.input, PATH_ARGUMENTS)])
+    else:
+        return []
+    return [joined(call.folder, path) for path in paths]
+
+
+def _command(arguments: Mapping[str, object]) -> str:
+    """Some agents give a command as the list `["bash", "-c", script]`."""
+    match arguments.get("command"):
+        case [str(), "-c" | "-lc", str(script)]:
+            return script
+    return _first(arguments, COMMAND_ARGUMENTS)
 
 
 def _first(arguments: Mapping[str, object], names: tuple[str, ...]) -> str:

@@ -4,11 +4,25 @@ import hashlib
 import json
 from collections import Counter
 
-from jev_transform.conversation.markers import is_marked, missing_in
+from msgspec.structs import replace
+
+from jev_transform.conversation.markers import (
+    ID_LENGTH,
+    RECALL_TOOL,
+    is_marked,
+    missing_in,
+    page_in,
+    parse_id,
+    recall_id_in,
+)
+from jev_transform.conversation.paths import resolved
+from jev_transform.conversation.spans import returned_by_tool
 from jev_transform.conversation.transcript import (
     CHARS_PER_TOKEN,
     SYSTEM_TOKENS,
+    UNKNOWN_SPAN,
     Call,
+    Kind,
     Message,
     Status,
     input_tokens,
@@ -24,18 +38,33 @@ TITLE_CHARS = 120
 class Entry:
     """One call in its place. Call ids repeat and part ids change in a fork, so `key` uses neither."""
 
-    __slots__ = ("call", "digest", "input_tokens", "key", "marked", "message", "place", "tokens", "turn")
+    __slots__ = (
+        *("call", "digest", "directory", "input_tokens", "key", "marked", "message", "paths", "place", "recalls"),
+        *("tokens", "turn"),
+    )
 
-    def __init__(self, call: Call, message: int, place: int, turn: int, seen: Counter[str]) -> None:
+    def __init__(self, call: Call, message: int, place: int, turn: int, directory: str, seen: Counter[str]) -> None:
         self.call = call
         self.message = message
         self.place = place
         self.turn = turn
+        self.directory = directory
+        self.paths = tuple(resolved(path, directory) for path in call.paths)
         self.tokens = result_tokens(call)
         self.input_tokens = input_tokens(call)
         self.marked = is_marked(call.result)
         self.digest = digest_of(call)
         self.key = _key(self.digest, call.time, seen)
+        self.recalls: Entry | None = None
+        """For a call of `jev_recall`, the call that it brought back."""
+
+    def take_the_place_of(self, original: "Entry") -> None:
+        """A recalled result counts as the call that it brings back, so that the same rules protect it."""
+        self.recalls, self.paths, call = original.recalls or original, original.paths, original.call
+        is_whole = page_in(self.call.result)[1] == 1
+        span, to_end = (call.span, call.to_end) if is_whole else returned_by_tool(self.call.result, UNKNOWN_SPAN)
+        kind = Kind.READ if call.kind in (Kind.EDIT, Kind.TODO) else call.kind
+        self.call = replace(self.call, kind=kind, paths=call.paths, span=span, to_end=to_end, command=call.command)
 
     @property
     def untouchable(self) -> bool:
@@ -46,10 +75,15 @@ class Entry:
 class History:
     """Only ever grows. When a message changes, its session starts a new one."""
 
-    def __init__(self) -> None:
+    def __init__(self, directory: str = "") -> None:
+        self.directory = directory
+        """The working folder of the newest message that names one, or else the project's."""
         self.messages: list[Message] = []
         self.entries: list[Entry] = []
         self.by_key: dict[str, Entry] = {}
+        self.by_id: dict[str, Entry] = {}
+        """The newest call with each marker id. Where the host stores cuts, that can be the cut call."""
+        self.marked: list[Entry] = []
         self.by_message: list[list[Entry]] = []
         self.reasoning_keys: dict[int, str] = {}
         self.starts: list[int] = []
@@ -63,6 +97,7 @@ class History:
         """The last reply whose usage is about this history, and not the one before a summary."""
         self.resent = 0
         """The sizes of all requests so far, added up."""
+        self._lineage: list[str] = []
         self._newest_time = 0
         self._seen: Counter[str] = Counter()
 
@@ -80,10 +115,14 @@ class History:
         if message.time is None or message.time >= self._newest_time:
             self._newest_time = message.time or 0
             self.last_report = index if message.usage else self.last_report
-        entries = [Entry(call, index, at, self.turn, self._seen) for at, call in enumerate(message.calls)]
+        self.directory = message.directory or self.directory
+        entries = [
+            Entry(call, index, at, self.turn, self.directory, self._seen) for at, call in enumerate(message.calls)
+        ]
+        for entry in entries:
+            self._link(entry)
         if message.reasoning:
-            digest = _digest(*message.reasoning, *message.texts, *(entry.call.tool for entry in entries))
-            self.reasoning_keys[index] = _key(f"reasoning-{digest}", message.time, self._seen)
+            self.reasoning_keys[index] = _key(f"reasoning-{reasoning_digest(message)}", message.time, self._seen)
         size = prose_tokens(message) + sum(entry.tokens + entry.input_tokens for entry in entries)
         self.messages.append(message)
         self.entries += entries
@@ -93,18 +132,51 @@ class History:
         self.tokens += size
         self.hidden += sum(missing_in(entry.call.result) for entry in entries) // CHARS_PER_TOKEN
 
+    def lineage(self) -> list[str]:
+        """For each message, a hash of it and all before it. Two sessions share one only if they began alike."""
+        for index in range(len(self._lineage), len(self.messages)):
+            message = self.messages[index]
+            # Hosts add passing reminders to a prompt's text, so its time is the steadier name.
+            own = message.texts if message.time is None else (str(message.time),)
+            self._lineage.append(_digest(*self._lineage[-1:], *own, *(entry.key for entry in self.by_message[index])))
+        return self._lineage
+
+    def _link(self, entry: Entry) -> None:
+        call = entry.call
+        if call.tool.endswith(RECALL_TOOL) and call.status is Status.OK:
+            wanted = parse_id(str(call.input.get("query")))
+            original = self.by_id.get(wanted[0]) if wanted else None
+            if original and _brings_back(entry, original):
+                entry.take_the_place_of(original)
+        self.by_id[recall_id_in(call.result) or entry.digest[:ID_LENGTH]] = entry
+        if entry.marked:
+            self.marked.append(entry)
+
+
+def _brings_back(recall: Entry, original: Entry) -> bool:
+    """A recall can also answer that the original is gone, or that there is no such page."""
+    text, start = recall.call.result, original.call.result[:40].partition("\n")[0].partition("[jev:")[0]
+    return recall.marked or page_in(text)[1] > 1 or (start.strip() in text and "stored history" not in text[:100])
+
 
 def digest_of(call: Call) -> str:
     """Stored in ledgers and markers: it must never change."""
     return _digest(call.tool, json.dumps(call.input, sort_keys=True, default=str), call.result)
 
 
+def reasoning_digest(message: Message) -> str:
+    """Stored in ledgers: it must never change."""
+    return _digest(*message.reasoning, *message.texts, *(call.tool for call in message.calls))
+
+
 def digest_in(key: str) -> str:
-    return key.partition("#")[0].partition("@")[0]
+    return key.removeprefix("reasoning-").partition("#")[0].partition("@")[0]
 
 
 def title_of(call: Call) -> str:
-    subject = call.command or " ".join(text[:TITLE_CHARS] for text in strings_in(call.input))
+    """The tool, with its file or command."""
+    named = call.paths[0][-TITLE_CHARS:] if call.paths and call.kind in (Kind.READ, Kind.EDIT) else ""
+    subject = call.command or named or " ".join(text[:TITLE_CHARS] for text in strings_in(call.input))
     return well_formed(" ".join([call.tool, *subject[:TITLE_CHARS].split()]))
 
 

@@ -2,13 +2,16 @@
 
 import re
 
-from jev_transform.conversation.transcript import Call, well_formed
+from jev_transform.conversation.transcript import ONLY_READS, Call, well_formed
 
 ID_LENGTH = 8
+RECALL_TOOL = "jev_recall"
 GAP = "[...]"
 
 _MARKER = re.compile(r"\[jev: this call ran; [^\n]{1,200}\]\Z")
 _RECALL_ID = re.compile(rf'jev_recall "([0-9a-f]{{{ID_LENGTH}}})"')
+_ID_AND_PAGE = re.compile(rf"([0-9a-f]{{{ID_LENGTH}}})(?:[: ](\d{{1,6}}))?")
+_PAGE = re.compile(r"\n\[jev: page (\d{1,6}) of (\d{1,6})[^\n]{0,80}\]\s*\Z")
 _MISSING = re.compile(r"(\d{1,12}) chars")
 _LONGEST_MARKER = 250
 
@@ -17,26 +20,41 @@ def with_marker(kept: str, missing: int, call: Call, recall_id: str | None) -> s
     """`kept`, then a line that says that the call ran, how much is missing and how to get it back."""
     losses = [f"{missing} chars"] if missing or not call.attachments else []
     losses += [f"{call.attachments} attached file(s)"] if call.attachments else []
-    way_back = f'jev_recall "{recall_id}" restores them' if recall_id else "run the tool again to see them"
-    marker = f"[jev: this call ran; {' and '.join(losses)} cut; {way_back}]"
+    if recall_id:
+        way_back = f'; jev_recall "{recall_id}" restores them'
+    else:  # A deployment or a refund must not be repeated just to see its output.
+        way_back = "; run the tool again to see them" if call.kind in ONLY_READS else ""
+    marker = f"[jev: this call ran; {' and '.join(losses)} cut{way_back}]"
     return well_formed(f"{kept}\n{marker}" if kept else marker)
 
 
 def is_marked(result: str) -> bool:
-    return _marker_of(result) != ""
+    return marker_of(result) != ""
 
 
 def missing_in(result: str) -> int:
     """How many characters this result's marker says were cut."""
-    match = _MISSING.search(_marker_of(result))
+    match = _MISSING.search(marker_of(result))
     return int(match[1]) if match else 0
 
 
 def recall_id_in(result: str) -> str | None:
-    match = _RECALL_ID.search(_marker_of(result))
+    match = _RECALL_ID.search(marker_of(result))
     return match[1] if match else None
 
 
-def _marker_of(result: str) -> str:
+def parse_id(query: str) -> tuple[str, int] | None:
+    """The id and page that a query to `jev_recall`, such as `1a2b3c4d` or `1a2b3c4d:2`, asks for."""
+    match = _ID_AND_PAGE.fullmatch(query.strip().strip("\"'").lower())
+    return (match[1], int(match[2] or 1)) if match else None
+
+
+def page_in(recalled: str) -> tuple[int, int]:
+    """Which page an answer of `jev_recall` is, and of how many."""
+    match = _PAGE.search(recalled[-_LONGEST_MARKER:])
+    return (int(match[1]), int(match[2])) if match else (1, 1)
+
+
+def marker_of(result: str) -> str:
     match = result.endswith("]") and _MARKER.search(result[-_LONGEST_MARKER:])
     return match[0] if match else ""

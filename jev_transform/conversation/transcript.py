@@ -15,6 +15,9 @@ CALL_OVERHEAD_TOKENS = 10
 SYSTEM_TOKENS = 10_000
 """Assumed for the system prompt and tool list, which no transcript has."""
 WHOLE_FILE = (1, 1 << 30)
+UNKNOWN_SPAN = (0, 0)
+DOCUMENT_BYTES_PER_TOKEN = 20
+"""A rough figure for a PDF. The usage that the provider reports corrects it."""
 
 
 class Kind(StrEnum):
@@ -30,6 +33,10 @@ class Kind(StrEnum):
     OTHER = "other"
 
 
+ONLY_READS = (Kind.READ, Kind.SEARCH, Kind.WEB)
+"""The kinds of call that have no side effects."""
+
+
 class Status(StrEnum):
     RUNNING = "running"
     OK = "ok"
@@ -42,6 +49,17 @@ class Media(Struct, frozen=True):
     mime: str = ""
     size: int = 0
     """The bytes that it takes in a request, which is the length of its base64. Zero means unknown."""
+
+    @property
+    def is_image(self) -> bool:
+        return not self.mime or self.mime.startswith("image")
+
+    @property
+    def tokens(self) -> int:
+        """Providers scale images down, so only a document's cost grows with its size."""
+        if self.mime.startswith("text/"):
+            return self.size // CHARS_PER_TOKEN
+        return ATTACHMENT_TOKENS if self.is_image else max(ATTACHMENT_TOKENS, self.size // DOCUMENT_BYTES_PER_TOKEN)
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -63,7 +81,11 @@ class Call(Struct, frozen=True, kw_only=True):
     """The host no longer sends this result."""
     paths: tuple[str, ...] = ()
     span: tuple[int, int] = WHOLE_FILE
-    """The first and last line that a read asked for."""
+    """The first and last line that a read returned."""
+    to_end: bool = False
+    """As far as we can tell, the file ends with that line."""
+    folder: str = ""
+    """The working folder that the call names. `paths` are already joined to it."""
     command: str = ""
     replaced: str = ""
     """The existing text that an edit had to quote."""
@@ -111,8 +133,12 @@ def tokens_in(text: str) -> int:
     return size // CHARS_PER_TOKEN
 
 
+def attachment_tokens(count: int, media: tuple[Media, ...]) -> int:
+    return ATTACHMENT_TOKENS * max(0, count - len(media)) + sum(each.tokens for each in media)
+
+
 def result_tokens(call: Call) -> int:
-    return 0 if call.cleared else tokens_in(call.result) + call.attachments * ATTACHMENT_TOKENS
+    return 0 if call.cleared else tokens_in(call.result) + attachment_tokens(call.attachments, call.media)
 
 
 def input_tokens(call: Call) -> int:
@@ -120,7 +146,9 @@ def input_tokens(call: Call) -> int:
 
 
 def prose_tokens(message: Message) -> int:
-    return sum(map(tokens_in, message.texts + message.reasoning))
+    """All that a message sends apart from its calls."""
+    files = attachment_tokens(0, message.media) if message.media else 0
+    return sum(map(tokens_in, message.texts + message.reasoning)) + message.other_tokens + files
 
 
 def message_tokens(message: Message) -> int:

@@ -84,7 +84,7 @@ def could_be_edited(entry: Entry, signals: Signals) -> bool:
 
 def features_of(entry: Entry, signals: Signals) -> Features:
     history, trace, kind = signals.history, signals.traces[entry], entry.call.kind
-    now, turns = len(history.messages), history.turn - entry.turn
+    now, turns = len(history.messages), history.turn - trace.newest.turn
     file = trace.files[0] if trace.files else _NO_FILE
     edits = signals.edits_after_reads
 
@@ -97,7 +97,7 @@ def features_of(entry: Entry, signals: Signals) -> Features:
         search=kind is Kind.SEARCH,
         web=kind is Kind.WEB,
         log_size=log((entry.tokens + 10) / 1000),
-        log_age=log((now - entry.message) / 10),
+        log_age=log((now - trace.newest.message) / 10),
         earlier_turn=turns > 0,
         log_turns_since=log1p(turns),
         superseded=trace.superseded,
@@ -114,6 +114,6 @@ def features_of(entry: Entry, signals: Signals) -> Features:
         log_reads_of_file=log1p(file.reads),
         file_on_todo=bool(file.name) and file.name in signals.todo_words,
         todo_is_open=bool(signals.todo_words),
-        no_edit_since=signals.last_edit < entry.message,
+        no_edit_since=signals.last_edit < trace.newest.message,
         trusts_old_reads=2 * ((edits[True] + 1) / (edits[True] + edits[False] + 4) - 0.25) if turns else 0,
     )

@@ -1,13 +1,16 @@
 """The files that a conversation has touched."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from jev_transform.conversation.history import Entry
+from jev_transform.conversation.paths import may_be_same
 
 NEVER = -1000
 """The message index of something that has not happened."""
 DOCUMENTS = (".md", ".mdx", ".markdown", ".txt", ".rst", ".adoc", ".org", ".pdf")
+MOST_NAMESAKES = 50
 
 _FOREIGN = re.compile(r"/(?:node_modules|site-packages|vendor|tool-output)/|[.-]lock(?:\.\w{1,5})?$|\.log$")
 
@@ -19,7 +22,7 @@ class File:
     """The last part of the path, in lower case."""
     folder: str
     foreign: bool
-    """Somebody else's code, or generated: read, but seldom edited."""
+    """It is generated, or somebody else's code, and so is read but seldom edited."""
     edited: int = NEVER
     """The message of its latest edit."""
     reads: int = 0
@@ -28,20 +31,19 @@ class File:
 
 
 class Files:
-    """A relative path is the same file as an absolute one that ends with it."""
-
     def __init__(self) -> None:
         self._by_path: dict[str, File] = {}
-        self._by_ending: dict[str, File] = {}
+        self._by_name: dict[str, list[File]] = defaultdict(list)
 
     def at(self, path: str) -> File:
-        parts = path.removeprefix("./").strip("/").rsplit("/", 30)
-        endings = ["/".join(parts[start:]) for start in range(len(parts))]
-        file = self._by_ending.get(endings[0]) or next(filter(None, map(self._by_path.get, endings)), None)
-        if not file:
-            folder, _, name = f"/{endings[0].lower()}".rpartition("/")
-            file = File(f"/{endings[0]}", name, folder, _FOREIGN.search(f"/{endings[0]}") is not None)
-            self._by_path[endings[0]] = file
-        for ending in endings:
-            self._by_ending.setdefault(ending, file)
+        """Takes a resolved path. Two spellings that differ are two files."""
+        if not (file := self._by_path.get(path)):
+            folder, _, name = path.lower().rpartition("/")
+            file = self._by_path[path] = File(path, name, folder, _FOREIGN.search(f"/{path}") is not None)
+            file.edited = max((other.edited for other in self.alike(file)), default=NEVER)
+            self._by_name[name].append(file)
         return file
+
+    def alike(self, file: File) -> list[File]:
+        """The files that may be this one, because the working folder of one of the two is unknown."""
+        return [other for other in self._by_name[file.name][-MOST_NAMESAKES:] if may_be_same(other.path, file.path)]

@@ -4,10 +4,10 @@ import re
 import string
 from collections import defaultdict
 
+from jev_transform.conversation.spans import LINE_NUMBER
+
 SHORTEST_NAME = 8
 SHORTEST_LINE = 24
-LINE_NUMBER = r"[ \t]{0,12}(?:Line )?\d{1,9}[:|\t→]"
-"""The pattern of what hosts put before a line of a file."""
 
 Names = dict[bytes, list[int]]
 """Each name, with the offsets at which it stands."""

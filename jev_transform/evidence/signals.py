@@ -9,13 +9,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from jev_transform.conversation.history import Entry, History
-from jev_transform.conversation.transcript import Kind, Message, Status, strings_in, written_in
-from jev_transform.evidence.files import DOCUMENTS, NEVER, File, Files
+from jev_transform.conversation.transcript import ONLY_READS, Kind, Message, Status, strings_in, written_in
+from jev_transform.evidence import repeats
+from jev_transform.evidence.documents import Mentions, holds_rules
+from jev_transform.evidence.failures import Failures
+from jev_transform.evidence.files import NEVER, File, Files
 from jev_transform.evidence.quotes import Names, lines_in, names_in
 
 MOST_COPIES = 30
 
 _WORD = re.compile(r"[\w.\-]+")
+_ASCII_WORD = re.compile(r"[\w.\-]+", re.ASCII)
 _DONE = ("completed", "cancelled")
 
 
@@ -24,6 +28,10 @@ class Trace:
     """What has happened to one result since it arrived."""
 
     files: list[File]
+    newest: Entry
+    """The result itself, or else the newest answer that says that it is still up to date."""
+    has_own_text: bool = True
+    """False for such an answer."""
     names: int = 0
     fresh: Names = field(default_factory=dict)
     """Its names that nobody has used yet, and that no newer result repeats."""
@@ -43,8 +51,11 @@ class Signals:
         """For each name that only results have, how many have had it."""
         self.mentioned: dict[str, int] = {}
         """For each word that could be a file's name, the last message whose prose has it."""
-        self.user_documents: dict[str, int] = {}
-        """For each document that the user named, the fewest documents that a prompt named together with it."""
+        self.named_by_user = Mentions()
+        self.named_by_rules = Mentions()
+        self.failures = Failures()
+        self.refetches: list[tuple[Entry, Entry]] = []
+        """Each result with a later call that fetched the same text again."""
         self.folder_edited: dict[str, int] = {}
         self.last_edit = NEVER
         self.edits_after_reads: Counter[bool] = Counter()
@@ -54,8 +65,7 @@ class Signals:
         self._holders: dict[bytes, Trace] = {}
         self._said: set[bytes] = set()
         self._files = Files()
-        self._attempts: dict[tuple[str, ...], Entry] = {}
-        self._latest: dict[tuple[str, str], Entry] = {}
+        self._latest: dict[tuple[str, ...], Entry] = {}
         self._read = 0
 
     def catch_up(self) -> None:
@@ -64,9 +74,6 @@ class Signals:
             for entry in self.history.by_message[index]:
                 self._note_call(entry)
         self._read = len(self.history.messages)
-
-    def is_open_failure(self, entry: Entry) -> bool:
-        return entry.call.status is Status.FAILED and self._attempts[_aim(entry)] is entry
 
     def _note_writing(self, index: int, message: Message) -> None:
         for name in names_in(written_in(message)).keys() - self._said:
@@ -77,28 +84,52 @@ class Signals:
         for text in (*message.texts, *message.reasoning, *message.files):
             dotted = [word for word in _words(text) if "." in word]
             self.mentioned.update(dict.fromkeys(dotted, index))
-            if message.role == "user":
-                documents = [word for word in dotted if word.endswith(DOCUMENTS)]
-                for word in documents:
-                    self.user_documents[word] = min(len(documents), self.user_documents.get(word, len(documents)))
+            if message.role == "user" and not message.from_host:
+                self.named_by_user.note(text)
+            # Claude Code sends a skill's text as a message of its own, after the call.
+            if message.from_host and any(each.call.kind is Kind.SKILL for each in self.history.by_message[index - 1]):
+                self.named_by_rules.note(text, orders_count=True)
 
     def _note_call(self, entry: Entry) -> None:
         call = entry.call
         about_files = call.kind in (Kind.READ, Kind.EDIT, Kind.COMMAND, Kind.WEB)
-        trace = self.traces[entry] = Trace([self._files.at(path) for path in call.paths] if about_files else [])
+        trace = self.traces[entry] = Trace([self._files.at(path) for path in entry.paths] if about_files else [], entry)
         if call.status is Status.RUNNING:
             return
-        self._attempts[_aim(entry)] = entry
         if not call.cleared:
             self._note_names(entry, trace)
+        if entry.recalls:
+            self._note_recall(entry, entry.recalls, trace)
+            return
+        self.failures.note(entry)
         if call.status is Status.FAILED:
             return
         if call.kind is Kind.EDIT:
             self._note_edit(entry, trace)
-        elif not entry.untouchable:
+        elif not call.cleared:
             self._note_repeat(entry, trace)
+            self._note_instructions(entry, trace)
         if call.kind is Kind.TODO:
             self.todo, self.todo_words = entry, set(_words(" ".join(_open_items(entry))))
+
+    def _note_instructions(self, entry: Entry, trace: Trace) -> None:
+        """What instructions point to is instructions too."""
+        call = entry.call
+        are_rules = any(holds_rules(file) or self.named_by_rules.fewest_named_with(file) == 1 for file in trace.files)
+        if call.kind is Kind.SKILL or (call.kind is Kind.READ and are_rules):
+            self.named_by_rules.note(call.result, orders_count=True)
+        elif call.carries_rules:
+            self.named_by_rules.note(call.result.partition("<system-reminder>")[2], orders_count=True)
+
+    def _note_recall(self, entry: Entry, original: Entry, trace: Trace) -> None:
+        """A recall shows the file as it was then, so it replaces no newer read."""
+        self.refetches.append((original, entry))
+        same = (entry.call.tool, entry.digest)
+        if earlier := self._latest.get(same):
+            self.traces[earlier].superseded = True
+        self._latest[same] = entry
+        for file in trace.files:
+            file.copies.append(entry)
 
     def _note_names(self, entry: Entry, trace: Trace) -> None:
         names = names_in(entry.call.result)
@@ -113,23 +144,41 @@ class Signals:
     def _note_edit(self, entry: Entry, trace: Trace) -> None:
         self.last_edit = entry.message
         for file in trace.files:
-            file.edited = self.folder_edited[file.folder] = entry.message
+            for alike in self._files.alike(file) or [file]:
+                alike.edited = self.folder_edited[alike.folder] = entry.message
             if file.copies and entry.turn > 1:
                 self.edits_after_reads[file.copies[-1].turn < entry.turn] += 1
 
     def _note_repeat(self, entry: Entry, trace: Trace) -> None:
         call = entry.call
-        same = (call.tool, call.command or repr(call.input))
-        if (earlier := self._latest.get(same)) and _is_no_stub(entry, earlier):
-            self.traces[earlier].superseded = True
+        same = (call.tool, entry.directory, call.folder, call.command or repr(call.input))
+        earlier = self._latest.get(same)
+        copies = [copy for file in trace.files for copy in file.copies] or ([earlier] if earlier else [])
+        if vouched_for := [older for older in copies if not entry.marked and repeats.says_unchanged(entry, older)]:
+            for older in vouched_for:
+                self.traces[older].newest = entry
+            trace.has_own_text = False
+            return
+        if earlier and not entry.marked:
+            edited = any(file.edited >= earlier.message for file in trace.files)
+            self.traces[earlier].superseded |= repeats.repeats(entry, earlier, edited)
+            if not entry.paths and (entry.digest == earlier.digest or earlier.marked) and call.kind in ONLY_READS:
+                self.refetches.append((earlier, entry))
         self._latest[same] = entry
         for file in trace.files:
-            for older in file.copies:
-                self.traces[older].superseded |= _covers(entry, older)
-            file.copies = [copy for copy in file.copies[-MOST_COPIES:] if not self.traces[copy].superseded]
-            self._note_overlap(entry, [older for older in file.copies if _overlaps(entry, older)])
-            file.copies.append(entry)
-            file.reads += 1
+            self._note_read(entry, file)
+
+    def _note_read(self, entry: Entry, file: File) -> None:
+        for older in () if entry.marked else file.copies:
+            edited = file.edited >= older.message
+            self.traces[older].superseded |= repeats.covers(entry, older, edited)
+            if not edited and repeats.overlaps(entry, older):
+                self.refetches.append((older, entry))
+        file.copies = [copy for copy in file.copies[-MOST_COPIES:] if not self.traces[copy].superseded]
+        if not entry.marked:
+            self._note_overlap(entry, [older for older in file.copies if repeats.overlaps(entry, older)])
+        file.copies.append(entry)
+        file.reads += 1
 
     def _note_overlap(self, entry: Entry, overlapped: list[Entry]) -> None:
         lines = lines_in(entry.call.result) if overlapped else set()
@@ -138,31 +187,11 @@ class Signals:
             trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
 
 
-def _aim(entry: Entry) -> tuple[str, ...]:
-    """What a call tried to do, loosely enough that a second attempt matches the first."""
-    call = entry.call
-    command = call.command.partition("&&")[2] if call.command.startswith("cd ") else call.command
-    return (call.tool, *(call.paths or command.split(maxsplit=2)[:2]))
-
-
-def _is_no_stub(newer: Entry, older: Entry) -> bool:
-    """A host may answer a repeated call with a mere "unchanged", which replaces nothing."""
-    return 2 * newer.tokens >= older.tokens
-
-
-def _covers(newer: Entry, older: Entry) -> bool:
-    (first, last), (old_first, old_last) = newer.call.span, older.call.span
-    alone = older.call.kind is Kind.READ and len(older.call.paths) == 1
-    return alone and 0 < first <= old_first and old_last <= last and _is_no_stub(newer, older)
-
-
-def _overlaps(newer: Entry, older: Entry) -> bool:
-    (first, last), (old_first, old_last) = newer.call.span, older.call.span
-    return len(newer.call.paths) == 1 and first <= old_last and old_first <= last
-
-
 def _words(text: str) -> Iterator[str]:
-    return (word.rstrip(".") for word in set(_WORD.findall(text.lower())))
+    """A name may stand inside a sentence that has no spaces, as in Chinese."""
+    lowered = text.lower()
+    words = _WORD.findall(lowered) + ([] if text.isascii() else _ASCII_WORD.findall(lowered))
+    return (word.rstrip(".") for word in set(words))
 
 
 def _open_items(todo: Entry) -> Iterator[str]:

@@ -37,7 +37,7 @@ class Ask(Struct, frozen=True):
 
 
 class Cut(Struct, frozen=True):
-    """Store these cuts, and apply them from this request on."""
+    """Store these cuts, and apply them from this request on. A record that stands as restored takes a cut back."""
 
     cuts: tuple[CutRecord, ...]
     reason: Reason

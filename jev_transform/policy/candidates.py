@@ -27,14 +27,18 @@ def find_candidates(session: Session, tuning: Tuning) -> Candidates:
         cut = session.cuts.get(entry.key)
         if entry.message not in unpinned or entry.untouchable or (cut and cut.action is Action.REMOVE):
             continue
-        if reason := _reason_to_keep(entry, session, tuning):
+        if reason := _reason_to_keep(entry, session, unpinned.stop, tuning):
             found.kept[entry] = reason
         else:
             found.open.append(entry)
     return found
 
 
-def _reason_to_keep(entry: Entry, session: Session, tuning: Tuning) -> Reason | None:
+def _reason_to_keep(entry: Entry, session: Session, pinned_from: int, tuning: Tuning) -> Reason | None:
+    if entry.digest in session.restored:
+        return reasons.Restored()
+    if session.signals.traces[entry].newest.message >= pinned_from:
+        return reasons.Pinned()
     if tuning.settings.mode == "eager":
         return guards.in_every_mode(entry, session.signals, tuning)
     if most_freed(entry, session.freed(entry), tuning) <= tuning.least_gain_tokens:

@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from math import log
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from jev_transform.conversation.history import Entry
 from jev_transform.conversation.transcript import Message
 from jev_transform.judges import Candidate, Score
 from jev_transform.policy import reasons
 from jev_transform.policy.reasons import Reason
+from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Verdict
+from jev_transform.sessions.pacing import Pacing
 from jev_transform.sessions.session import Opinion, Session
 from jev_transform.tuning import Tuning
 
@@ -32,7 +36,10 @@ def inquiry_about(session: Session, keys: Sequence[str]) -> Inquiry:
 def opinions_from(
     answers: Mapping[int, Score], inquiry: Inquiry, session: Session, tuning: Tuning
 ) -> dict[str, Opinion]:
-    """An opinion on every candidate. Scores are poorly calibrated, so it is their rank that shifts our estimate."""
+    """An opinion on every candidate that got a usable answer.
+
+    Scores are poorly calibrated, so it is their rank that shifts our estimate.
+    """
     scores = {
         key: score
         for key, candidate in inquiry.candidates.items()
@@ -40,11 +47,27 @@ def opinions_from(
     }
     ranked = sorted(score.keep_result for score in scores.values())
     moment = (len(inquiry.messages), session.history.turn)
-    opinions = dict.fromkeys(inquiry.candidates, Opinion(None, 0, *moment))
+    opinions = {}
     for key, score in scores.items():
         shift = tuning.rank_weight * _log_odds_of_rank(score.keep_result, ranked)
         opinions[key] = Opinion((score.keep_call, score.keep_result), shift, *moment)
     return opinions
+
+
+def pacing_after(answered: int, inquiry: Inquiry, pacing: Pacing, tuning: Tuning) -> Pacing:
+    """A judge that leaves calls unanswered is asked again at the next request, and then ever more rarely."""
+    length = len(inquiry.messages)
+    asked_at = length if answered else pacing.asked_at
+    if answered == len(inquiry.candidates):
+        return replace(pacing, asked_at=asked_at, silences=0, next_asking=0)
+    wait = min(2**pacing.silences - 1, tuning.longest_silence_messages)
+    return replace(pacing, asked_at=asked_at, silences=pacing.silences + 1, next_asking=length + wait)
+
+
+def may_ask(session: Session, request: Request) -> bool:
+    """The judge is asked at most once for each request. The user's wish for a cut overrides any back-off."""
+    is_due = len(session.history.messages) >= session.pacing.next_asking
+    return not request.asked and (is_due or request.trigger is not Trigger.REQUEST)
 
 
 def current_opinion(session: Session, entry: Entry, tuning: Tuning) -> Opinion | None:
@@ -57,13 +80,13 @@ def current_opinion(session: Session, entry: Entry, tuning: Tuning) -> Opinion |
 
 def verdict_of(opinion: Opinion, tuning: Tuning) -> Verdict:
     threshold = tuning.settings.keep_threshold
-    if not opinion.scores or opinion.scores[1] >= threshold:
+    if opinion.scores[1] >= threshold:
         return Verdict.KEEP
     return Verdict.TRUNCATE if opinion.scores[0] >= threshold else Verdict.REMOVE
 
 
 def reason_of(opinion: Opinion) -> Reason:
-    return reasons.JudgeScored(*opinion.scores) if opinion.scores else reasons.JudgeWasSilent()
+    return reasons.JudgeScored(*opinion.scores)
 
 
 def _log_odds_of_rank(score: float, ranked: list[float]) -> float:

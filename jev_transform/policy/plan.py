@@ -1,16 +1,15 @@
 """Decides what to do about one request. `plan` changes nothing, and gives equal answers to equal questions."""
 
-from msgspec.structs import replace
-
 from jev_transform.policy import reasons, thinking
 from jev_transform.policy.answers import Answer, Ask, Cut, Wait
 from jev_transform.policy.candidates import Candidates, find_candidates
 from jev_transform.policy.for_price import select_for_price
 from jev_transform.policy.for_room import select_for_room, select_for_summary
-from jev_transform.policy.opinions import current_opinion
+from jev_transform.policy.opinions import current_opinion, may_ask
 from jev_transform.policy.proposals import Proposer, Selection, as_the_judge_says
 from jev_transform.policy.reasons import Reason
 from jev_transform.policy.records import shaped_results, verdicts_on, write_cuts
+from jev_transform.policy.restoring import restored_results
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.session import Session
 from jev_transform.timing.cache import cache_state
@@ -25,6 +24,8 @@ def plan(session: Session, request: Request, tuning: Tuning) -> Answer:
         return Cut(shaped, reasons.Repetitive(), session.pacing)
 
     room = room_state(session, request, tuning)
+    if request.trigger is not Trigger.ARRIVAL and (restoring := restored_results(session, request, room, tuning)):
+        return restoring
     if reason := _reason_not_to_look(session, request, room, tuning):
         return Wait(reason, session.pacing)
 
@@ -32,9 +33,10 @@ def plan(session: Session, request: Request, tuning: Tuning) -> Answer:
     selection = _select(session, request, candidates, room, tuning)
     pacing = selection.pacing or session.pacing
     if selection.chosen is None:
-        return Wait(selection.reason, pacing, verdicts_on(session, candidates, selection))
+        is_silent = any(proposal.reason == reasons.JudgeWasSilent() for proposal in selection.weighed)
+        reason = reasons.WaitingForJudge() if is_silent and session.pacing.silences else selection.reason
+        return Wait(reason, pacing, verdicts_on(session, candidates, selection))
     if unasked := _to_ask_about(session, request, candidates, selection, tuning):
-        pacing = replace(pacing, asked_at=len(session.history.messages))
         return Ask(unasked, pacing, verdicts_on(session, candidates, selection))
     return write_cuts(session, request, candidates, selection, room, tuning)
 
@@ -74,11 +76,13 @@ def _select(session: Session, request: Request, candidates: Candidates, room: Ro
 def _to_ask_about(
     session: Session, request: Request, candidates: Candidates, selection: Selection, tuning: Tuning
 ) -> tuple[str, ...]:
-    """The judge is asked before we cut any result that it has not scored, and at most once for each request."""
+    """The judge is asked before we cut any result that it has not scored."""
     if not request.has_judge or request.asked:
         return ()
     if tuning.settings.mode == "eager":
         return tuple(entry.key for entry in candidates.open)
+    if not may_ask(session, request):
+        return ()
     unasked = tuple(entry.key for entry in candidates.open if not current_opinion(session, entry, tuning))
     chosen = {proposal.entry.key for proposal in selection.chosen or ()}
     return unasked if request.trigger is Trigger.FORCED or not chosen.isdisjoint(unasked) else ()

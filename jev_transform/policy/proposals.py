@@ -12,7 +12,7 @@ from jev_transform.conversation.history import Entry
 from jev_transform.conversation.transcript import CHARS_PER_TOKEN
 from jev_transform.evidence.estimate import Estimate, could_be_edited, estimate
 from jev_transform.policy import guards, reasons
-from jev_transform.policy.opinions import current_opinion, reason_of, verdict_of
+from jev_transform.policy.opinions import current_opinion, may_ask, reason_of, verdict_of
 from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request
 from jev_transform.sessions.cuts import Verdict
@@ -72,6 +72,8 @@ def as_the_judge_says(session: Session, entries: list[Entry], tuning: Tuning) ->
             verdict = verdict_of(opinion, tuning)
             possible = verdict is not Verdict.REMOVE or session.abilities.removes
             proposals.append(Proposal(entry, verdict if possible else Verdict.TRUNCATE, reason_of(opinion)))
+        else:
+            proposals.append(Proposal(entry, Verdict.KEEP, reasons.JudgeWasSilent()))
     return tuple(proposals)
 
 
@@ -81,6 +83,7 @@ class Proposer:
     def __init__(self, session: Session, request: Request, entries: list[Entry], tuning: Tuning) -> None:
         self.entries = entries
         self._session, self._signals, self._tuning = session, session.signals, tuning
+        self._judge_is_silent = request.has_judge and not may_ask(session, request)
         # With no hosted judge, JEV_KEEP_THRESHOLD scales the risk instead. Its default of 0.5 changes nothing.
         threshold = tuning.settings.keep_threshold
         self._scale = 1 if request.has_judge else max(threshold, 1e-9) / max(1 - threshold, 1e-9)
@@ -101,6 +104,8 @@ class Proposer:
             if verdict is Verdict.KEEP:
                 return Proposal(entry, Verdict.KEEP, reason_of(opinion))
             odds, unwanted = Estimate(odds.edit + opinion.shift, odds.use + opinion.shift), verdict is Verdict.REMOVE
+        elif self._judge_is_silent:
+            return Proposal(entry, Verdict.KEEP, reasons.JudgeWasSilent())
         else:
             unwanted = self._signals.traces[entry].superseded
         proposal = self._by_estimate(entry, odds, pressure)
@@ -137,7 +142,7 @@ class Proposer:
 
     def _is_current_work(self, entry: Entry) -> bool:
         """Whether it was read in this turn, or lately in preparation for edits that have not begun."""
-        history = self._session.history
+        history, entry = self._session.history, self._signals.traces[entry].newest
         is_recent = entry.message >= len(history.messages) - self._tuning.current_work_messages
         return entry.turn == history.turn or (is_recent and self._signals.last_edit < entry.message)
 

@@ -70,6 +70,14 @@ class BoundUntilRoomIsShort(Reason, frozen=True):
     words = "this model's thinking is bound to the history, so cuts wait until room is short"
 
 
+class WaitingForJudge(Reason, frozen=True):
+    words = "the judge gave no answer, and will be asked again"
+
+
+class RestoreWaits(Reason, frozen=True):
+    words = "this model's thinking is bound to the history, so the restore waits for your next prompt"
+
+
 class TooFewTokens(Reason, frozen=True):
     words = "only {tokens:,} tokens could go, too few for a cut"
     tokens: int
@@ -166,6 +174,11 @@ class EagerMode(Reason, frozen=True):
     words = "eager mode"
 
 
+class Restoring(Reason, frozen=True):
+    words = "{count} result(s) are restored"
+    count: int
+
+
 class Repetitive(Reason, frozen=True):
     words = "repetitive output"
 
@@ -191,6 +204,18 @@ class SubagentReport(Reason, frozen=True):
 
 class UsersAnswer(Reason, frozen=True):
     words = "the user's answer"
+
+
+class UsersWords(Reason, frozen=True):
+    words = "it may hold the user's own words"
+
+
+class PointedToByRules(Reason, frozen=True):
+    words = "a skill or a rules file says to follow it"
+
+
+class Restored(Reason, frozen=True):
+    words = "you restored it"
 
 
 class NewestTodoList(Reason, frozen=True):

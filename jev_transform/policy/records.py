@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.transcript import tokens_in
+from jev_transform.conversation.history import Entry, title_of
+from jev_transform.conversation.transcript import tokens_in, well_formed
 from jev_transform.policy import guards, reasons, thinking
 from jev_transform.policy.answers import CallVerdict, Cut, Wait
 from jev_transform.policy.candidates import Candidates
 from jev_transform.policy.proposals import Proposal, Selection
+from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request
 from jev_transform.sessions.cuts import Action, CutRecord, Verdict
 from jev_transform.sessions.session import Session
@@ -77,19 +78,31 @@ def shaped_results(session: Session, tuning: Tuning) -> tuple[CutRecord, ...]:
     if last is None or not tuning.settings.shape or Action.SHAPE not in session.abilities.actions:
         return ()
     for entry in session.history.by_message[last]:
-        if entry.untouchable or entry.key in session.cuts or guards.is_named(entry.call, tuning.settings.protect):
+        if (
+            entry.untouchable
+            or entry.key in session.cuts
+            or entry.digest in session.restored
+            or guards.is_named(entry, tuning)
+        ):
             continue
         if text := shaped(entry.call, session.recall_id(entry), tuning):
-            freed = entry.tokens - tokens_in(text)
-            cuts.append(CutRecord(entry.key, Action.SHAPE, text, entry.call.tool, freed, str(reasons.Repetitive())))
+            cuts.append(record_of(entry, Action.SHAPE, text, reasons.Repetitive(), session))
     return tuple(cuts)
+
+
+def record_of(entry: Entry, action: Action, text: str, reason: Reason, session: Session) -> CutRecord:
+    freed = entry.tokens + (entry.input_tokens if action is Action.REMOVE else -tokens_in(text))
+    earlier = session.cuts.get(entry.key)
+    distance = earlier.distance if earlier else len(session.history.messages) - entry.message
+    tool, paths = well_formed(entry.call.tool), tuple(map(well_formed, entry.paths))
+    return CutRecord(entry.key, action, text, tool, freed, str(reason), title_of(entry.call), paths, distance)
 
 
 def _record(proposal: Proposal, session: Session, tuning: Tuning) -> CutRecord | None:
     """None if the text that would stand in is no shorter than what is sent now."""
-    entry, reason = proposal.entry, str(proposal.reason)
+    entry, reason = proposal.entry, proposal.reason
     if proposal.verdict is Verdict.REMOVE:
-        return CutRecord(entry.key, Action.REMOVE, "", entry.call.tool, entry.tokens + entry.input_tokens, reason)
+        return record_of(entry, Action.REMOVE, "", reason, session)
     if tuning.settings.mode == "eager":
         text = plain_head(entry, session.recall_id(entry), tuning)
     else:
@@ -99,4 +112,4 @@ def _record(proposal: Proposal, session: Session, tuning: Tuning) -> CutRecord |
     freed = entry.tokens - tokens_in(text)
     if freed <= session.freed(entry) or (longer and (earlier or not entry.call.attachments)):
         return None
-    return CutRecord(entry.key, Action.TRUNCATE, text, entry.call.tool, freed, reason)
+    return record_of(entry, Action.TRUNCATE, text, reason, session)

@@ -3,7 +3,7 @@
 from jev_transform.conversation.transcript import tokens_in
 from jev_transform.policy import reasons
 from jev_transform.policy.reasons import Reason
-from jev_transform.provider.model import binds_thinking
+from jev_transform.provider.model import binds_thinking, provider_drops_thinking
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Action, CutRecord
 from jev_transform.sessions.session import Session
@@ -15,7 +15,7 @@ def reason_to_wait(session: Session, request: Request, room: Room) -> Reason | N
     if not binds_thinking(request.model) or not session.history.reasoning_keys:
         return None
     needs_room = room.short or request.trigger is Trigger.FULL
-    if _can_drop_blocks(session, request) or (needs_room and request.model.drops_stale_thinking):
+    if _can_drop_blocks(session, request) or (needs_room and provider_drops_thinking(request.model)):
         return None
     return reasons.BoundUntilNextPrompt() if session.abilities.drops_reasoning else reasons.BoundUntilRoomIsShort()
 

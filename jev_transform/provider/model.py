@@ -1,17 +1,12 @@
 """What we know about the model that the host is talking to, and what we assume where it is silent."""
 
-import re
-
 from msgspec import Struct
 
-CACHED_SHARE = 0.1
-BREAKPOINT_WRITE_SHARE = 1.25
+from jev_transform.provider.families import Family, family_of
 
-# Seconds of idleness after which next to nothing is served from the cache.
-CACHE_LIVES = {"claude": 300, "deepseek": 7200}
-USUAL_CACHE_LIFE = 1800
-
-_CLAUDE_VERSION = re.compile(r"claude-(?:[a-z]{1,12}-)?(\d{1,2})(?!\d)(?:[.-](\d{1,2})(?!\d))?")
+LONG_CACHE_S = 3600
+LONG_CACHE_WRITE_SHARE = 2.0
+"""Anthropic charges this for a cache that lasts an hour."""
 
 
 class Model(Struct, frozen=True, kw_only=True):
@@ -25,12 +20,18 @@ class Model(Struct, frozen=True, kw_only=True):
     cache_write_price: float = 0
     context_limit: int = 0
     """The size at which the host would summarise."""
+    window: int = 0
+    """The model's whole context."""
+    tier_start: int = 0
+    """A request that is larger than this costs more, for all of its tokens."""
+    tier_factor: float = 0
+    """How many times as much it then costs."""
     drops_stale_thinking: bool = False
     """The host asks the provider to drop thinking blocks that a change has invalidated."""
     cache_life_s: int = 0
     """How long the provider keeps the cache, where the host has asked for a certain life."""
     warm_until: int = 0
-    """The host has kept the cache alive until at least this time, in milliseconds."""
+    """When the host last refreshed the cache, or will, in milliseconds. The cache's life counts from then."""
     assumed: tuple[str, ...] = ()
     """The facts that neither the host nor the price list gave, in words for the user. The engine fills this in."""
     list_prices: bool = False
@@ -40,31 +41,43 @@ class Model(Struct, frozen=True, kw_only=True):
     def names(self) -> str:
         return f"{self.api_id} {self.id}".lower()
 
+    @property
+    def family(self) -> Family:
+        return family_of(self.names)
+
 
 def has_breakpoints(model: Model) -> bool:
     """Whether any old change loses the whole cached history, and not only what follows it."""
-    return model.cache_write_price > model.input_price or "claude" in model.names
+    if model.input_price and model.cache_read_price and not model.family.is_known:
+        return model.cache_write_price > model.input_price
+    return model.cache_write_price > model.input_price or model.family.has_breakpoints
 
 
 def read_share(model: Model) -> float:
     """The cost of a cached token, in plain input tokens."""
     if model.input_price > 0 and model.cache_read_price > 0:
         return model.cache_read_price / model.input_price
-    return CACHED_SHARE
+    return model.family.read
 
 
 def write_share(model: Model) -> float:
     """The cost of a token that is not cached yet, in plain input tokens."""
+    if model.cache_life_s >= LONG_CACHE_S and model.family.name == "Claude":
+        return LONG_CACHE_WRITE_SHARE
     if model.input_price > 0 and model.cache_write_price > 0:
         return max(1, model.cache_write_price / model.input_price)
-    return BREAKPOINT_WRITE_SHARE if has_breakpoints(model) else 1
+    return model.family.write
 
 
 def cache_life_s(model: Model) -> int:
-    return next((life for family, life in CACHE_LIVES.items() if family in model.names), USUAL_CACHE_LIFE)
+    return model.cache_life_s or model.family.cache_life_s
 
 
 def binds_thinking(model: Model) -> bool:
-    """Claude 5.1 and later reject a thinking block once anything before it has changed."""
-    match = _CLAUDE_VERSION.search(model.names)
-    return match is not None and (int(match[1]), int(match[2] or 0)) >= (5, 1)
+    """Whether a block of reasoning is refused, or dropped, once anything before it has changed."""
+    return model.family.binds_thinking
+
+
+def provider_drops_thinking(model: Model) -> bool:
+    """Whether the provider leaves such blocks out by itself, and does not fail the request."""
+    return model.drops_stale_thinking or model.family.drops_stale_thinking

@@ -1,8 +1,11 @@
 """What is decided: verdicts, the cuts that the ledger stores, and the edits that a shim applies."""
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from msgspec import Struct
+
+from jev_transform.conversation.history import digest_in
+from jev_transform.conversation.markers import ID_LENGTH
 
 
 class Verdict(StrEnum):
@@ -17,6 +20,17 @@ class Action(StrEnum):
     REMOVE = "remove"
     DROP_REASONING = "drop_reasoning"
     DROP_MESSAGE = "drop_message"
+    RESTORE = "restore"
+    """Only for a host that stores cuts. Elsewhere a restored result is simply no longer edited."""
+
+
+class Standing(IntEnum):
+    """The numbers are stored in the ledger."""
+
+    CUT = 0
+    WANTED_BACK = 1
+    """The user has asked for the original, which is sent from the next request that may change the history."""
+    RESTORED = 2
 
 
 class CutRecord(Struct, frozen=True):
@@ -30,6 +44,19 @@ class CutRecord(Struct, frozen=True):
     freed: int
     """Estimated tokens saved against the original."""
     reason: str
+    title: str = ""
+    """The tool, with its file or command. It is not masked."""
+    paths: tuple[str, ...] = ()
+    distance: int = 0
+    """How far its message was from the end of the history when the cut was made. Zero means unknown."""
+    lineage: str = ""
+    """A hash of the conversation up to its message."""
+    standing: Standing = Standing.CUT
+
+    @property
+    def id(self) -> str:
+        """The id that its marker shows."""
+        return digest_in(self.key)[:ID_LENGTH]
 
 
 class Edit(Struct, frozen=True, omit_defaults=True):
@@ -43,3 +70,14 @@ class Edit(Struct, frozen=True, omit_defaults=True):
     message: int
     call: int | None = None
     text: str | None = None
+
+
+class Restore(Struct, frozen=True, omit_defaults=True):
+    """Tells a host that stores cuts to put an original back."""
+
+    id: str
+    message: int | None = None
+    call: int | None = None
+    """Where the text that stands in is now. None if the call was removed."""
+    text: str | None = None
+    """The original, if the host has kept no copy."""

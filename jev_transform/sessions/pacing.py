@@ -14,7 +14,10 @@ class Pacing(Struct, frozen=True, kw_only=True):
     """How many tokens less than estimated each call's real text would have freed."""
     cut_at: int = 0
     asked_at: int = 0
-    """When the judge was last asked."""
+    """When the judge last answered."""
+    silences: int = 0
+    """How many times in a row it has left calls unanswered."""
+    next_asking: int = 0
     room_cut_at: int | None = None
     """When the last cut was made, if it was made for room."""
     weighed_at: int | None = None

@@ -8,21 +8,22 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jev_transform.conversation.history import Entry, History
+from jev_transform.config.settings import Settings
+from jev_transform.conversation.history import Entry, History, digest_in
 from jev_transform.conversation.markers import ID_LENGTH
 from jev_transform.conversation.transcript import Message
 from jev_transform.evidence.signals import Signals
 from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.applied import apply_cuts
-from jev_transform.sessions.cuts import Action, CutRecord
+from jev_transform.sessions.cuts import Action, CutRecord, Standing
 from jev_transform.sessions.pacing import Pacing
 
 
 class Opinion(NamedTuple):
     """What the judge said about a call."""
 
-    scores: tuple[float, float] | None
-    """`keep_call` and `keep_result`, or None if it gave no usable answer."""
+    scores: tuple[float, float]
+    """`keep_call` and `keep_result`."""
     shift: float
     """What the call's rank among the judge's answers adds to the local estimate, in log odds."""
     length: int
@@ -36,7 +37,12 @@ class Session:
         self.directory = directory
         self.name = name
         self.abilities = abilities
+        self.records: dict[str, CutRecord] = {}
+        """All that the ledger has for this session, restored cuts included."""
+        self.restored: frozenset[str] = frozenset()
+        """The digests of the results that the user has restored, and that are never cut again."""
         self.cuts: dict[str, CutRecord] = {}
+        """The cuts to apply. Where the host stores cuts, these are only the ones of the latest request."""
         self.withdrawn: set[str] = set()
         """The keys of cuts that no longer hold, and that the ledger has yet to drop."""
         self.opinions: dict[str, Opinion] = {}
@@ -44,7 +50,7 @@ class Session:
         """The ledger's `outside_changes` when the cuts were read from it."""
         self.touched_at = 0
         self.pacing = Pacing()
-        self.history = History()
+        self.history = History(self.directory)
         self.signals = Signals(self.history)
         self._apply()
 
@@ -53,7 +59,7 @@ class Session:
         known = self.history.messages
         restarts = list(messages[: len(known)]) != known
         if restarts:
-            self.history = History()
+            self.history = History(self.directory)
             self.signals = Signals(self.history)
         if len(messages) < len(known):
             self.pacing = Pacing()
@@ -69,14 +75,38 @@ class Session:
             self.cuts = cuts
             self._apply()
 
-    def withdraw_pinned(self, preserve_recent: int) -> None:
-        """After an undo, messages that were cut can be the newest again. Their cuts are taken back."""
-        own, unpinned = self.history.by_message, self.history.unpinned(preserve_recent)
-        pinned = own[: unpinned.start] + own[unpinned.stop :]
-        cuts = (self.cuts.get(entry.key) for entries in pinned for entry in entries)
-        if undone := {cut.key for cut in cuts if cut and cut.action is not Action.SHAPE}:
+    def set_records(self, records: dict[str, CutRecord]) -> None:
+        self.records = records
+        self.restored = frozenset(digest_in(key) for key, cut in records.items() if cut.standing is Standing.RESTORED)
+        if not self.abilities.stores_cuts:
+            self.set_cuts({key: cut for key, cut in records.items() if cut.standing is not Standing.RESTORED})
+
+    def withdraw_pinned(self, settings: Settings) -> None:
+        """After an undo, messages that were cut can be the newest again. Their cuts are taken back.
+
+        A cut that the last resort made among the newest messages stays, unless its message has moved nearer the end.
+        """
+        own, unpinned = self.history.by_message, self.history.unpinned(settings.pinned)
+        undone = set()
+        for entry in (entry for entries in own[: unpinned.start] + own[unpinned.stop :] for entry in entries):
+            cut = self.cuts.get(entry.key)
+            if cut and cut.action is not Action.SHAPE:
+                stays = settings.preserve_recent is None and 0 < cut.distance <= len(own) - entry.message
+                undone |= set() if stays else {cut.key}
+        if undone:
             self.withdrawn |= undone
-            self.set_cuts({key: cut for key, cut in self.cuts.items() if key not in undone})
+            self.set_records({key: cut for key, cut in self.records.items() if key not in undone})
+
+    def stand_ins(self) -> list[tuple[Entry, CutRecord | None]]:
+        """Every call that the model no longer sees as it was, with its record if the ledger has one."""
+        by_key = self.history.by_key
+        found: list[tuple[Entry, CutRecord | None]] = [
+            (by_key[key], cut) for key, cut in self.cuts.items() if key in by_key
+        ]
+        if self.abilities.stores_cuts and self.history.marked:
+            by_text = {cut.text.strip(): cut for cut in self.records.values()}
+            found += [(entry, by_text.get(entry.call.result.strip())) for entry in self.history.marked]
+        return found
 
     @property
     def tokens(self) -> int:

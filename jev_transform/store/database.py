@@ -1,6 +1,7 @@
 """A private, versioned SQLite file. One that we cannot use is reported, and never replaced."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,10 @@ Migration = Sequence[str]
 
 PATIENCE_MS = 500
 HURRY_S = 5
-"""For this long after a failure we wait for no lock, because the waits of many sessions would add up."""
+"""For this long after a failure we wait for no lock, because the waits of many sessions would add up.
+
+A caller that asks for more than the usual patience has no deadline to keep, and always waits.
+"""
 
 
 class Database:
@@ -32,9 +36,11 @@ class Database:
         self._patience_ms = patience_ms
         self._hurry_until = 0.0
         self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        self._lock.acquire()
         try:
             if self._connection:
                 self._begin(self._connection)
@@ -45,21 +51,26 @@ class Database:
         except (sqlite3.Error, OSError, ValueError) as error:
             if self.path:
                 self.close()
-            self._hurry_until = time.monotonic() + HURRY_S
-            raise LedgerError(f"{self.path} cannot be used: {error}.") from error
+            self._hurry_until = time.monotonic() + (HURRY_S if self._patience_ms <= PATIENCE_MS else 0)
+            raise LedgerError(f"{self.path or 'The ledger'} cannot be used: {error}.") from error
+        finally:
+            self._lock.release()
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
 
     def _open(self) -> sqlite3.Connection:
         if self.path and not self.path.exists():
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.touch(mode=0o600)
-        connection = sqlite3.connect(self.path or ":memory:", check_same_thread=False)
+        connection = sqlite3.connect(self.path or ":memory:", isolation_level="IMMEDIATE", check_same_thread=False)
         try:
             found = self._begin(connection)
+            if not found:  # Only a new file can be made to shrink in steps.
+                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.executescript(self._pragmas)
             while found < len(self._migrations):
                 found = self._migrate(connection)

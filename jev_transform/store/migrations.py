@@ -17,4 +17,24 @@ _FIRST = (
         PRIMARY KEY (session, digest))""",
 )
 
-MIGRATIONS = (_FIRST,)
+# No statement here reads the cuts or the archive, so the step is quick however large the file is.
+_RESTORES_AND_FORKS = (
+    "ALTER TABLE cuts ADD COLUMN title TEXT DEFAULT ''",
+    "ALTER TABLE cuts ADD COLUMN paths TEXT DEFAULT ''",
+    "ALTER TABLE cuts ADD COLUMN distance INTEGER DEFAULT 0",
+    "ALTER TABLE cuts ADD COLUMN lineage TEXT DEFAULT ''",
+    "ALTER TABLE cuts ADD COLUMN standing INTEGER DEFAULT 0",
+    "ALTER TABLE sessions ADD COLUMN first_history TEXT DEFAULT ''",
+    "ALTER TABLE sessions ADD COLUMN archives INTEGER DEFAULT 0",
+    "UPDATE sessions SET archives = 1 WHERE EXISTS (SELECT 1 FROM archive WHERE session = id)",
+    "CREATE INDEX sessions_by_first_history ON sessions (first_history)",
+    "CREATE INDEX sessions_by_seen ON sessions (seen)",
+    """CREATE TABLE opinions (
+        session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        key TEXT NOT NULL, keep_call REAL NOT NULL, keep_result REAL NOT NULL, shift REAL NOT NULL,
+        length INTEGER NOT NULL, turn INTEGER NOT NULL,
+        PRIMARY KEY (session, key))""",
+    "CREATE TABLE clock_jumps (at REAL NOT NULL)",
+)
+
+MIGRATIONS = (_FIRST, _RESTORES_AND_FORKS)

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from jev_transform.conversation.history import digest_in, digest_of, title_of
-from jev_transform.conversation.markers import recall_id_in
+from jev_transform.conversation.markers import parse_id, recall_id_in
 from jev_transform.conversation.transcript import Message, well_formed
 from jev_transform.errors import LedgerError
 from jev_transform.store.ledger import Ledger, Original
-from jev_transform.store.recall_text import PageSize, gone, page_of, parse_id, search
+from jev_transform.store.recall_text import PageSize, gone, page_of, search
 
 
 class Recalled(NamedTuple):

@@ -1,6 +1,5 @@
 """The wording of an answer to `jev_recall`: one page of a result, or the results that have certain words."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -14,20 +13,12 @@ LINES_A_HIT = 3
 LINE_CHARS = 200
 NOTE_BYTES = 200
 
-_ID_AND_PAGE = re.compile(rf"([0-9a-f]{{{ID_LENGTH}}})(?:[: ](\d{{1,6}}))?")
-
 
 class PageSize(NamedTuple):
     """The most that a tool may return before the host cuts it short."""
 
     bytes: int = 50_000
     lines: int = 1_990
-
-
-def parse_id(query: str) -> tuple[str, int] | None:
-    """The id and page that a query such as `1a2b3c4d` or `1a2b3c4d:2` asks for."""
-    match = _ID_AND_PAGE.fullmatch(query.strip().strip("\"'").lower())
-    return (match[1], int(match[2] or 1)) if match else None
 
 
 def page_of(original: Original, number: int, size: PageSize) -> str:
@@ -43,7 +34,8 @@ def page_of(original: Original, number: int, size: PageSize) -> str:
 
 
 def gone(name: str) -> str:
-    return f"The original of {name} is not in this session's stored history. Run the tool again."
+    advice = "Run the tool again only if it changes nothing."
+    return f"The original of {name} is not in this session's stored history. {advice}"
 
 
 def search(query: str, originals: Sequence[Original]) -> str:

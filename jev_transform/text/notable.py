@@ -3,6 +3,7 @@
 import re
 from itertools import compress, count
 
+from jev_transform.conversation.shell import shows_content
 from jev_transform.conversation.transcript import Call, Kind
 from jev_transform.tuning import Tuning
 
@@ -21,13 +22,12 @@ _FAILURE_SIGN = re.compile(
 _PASS = re.compile(r"^\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)|\bPASSED\b[ \[\]\d%]{0,200}$|\.\.\. ok$")
 _WARNING = re.compile(r"\b(?i:warn|warnings?|deprecated|skipped|xfail|xpass|vulnerabilit\w{1,3})\b|[a-z]Warning\b")
 _SUMMARY = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|packages?)\b|^={3,200} .{1,200} ={3}|^test result:")
-_SHOWS_CONTENT = re.compile(r"(?:^|[\s;&])(?:git (?:diff|show|log|blame)|grep|rg|cat|sed|ls|find) ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 
 
 def is_log(call: Call) -> bool:
-    """Whether the output reports on a run. In a diff or a listing, the word "error" is only content."""
-    return call.kind is Kind.COMMAND and not _SHOWS_CONTENT.search(call.command.partition("|")[0] + " ")
+    """Whether the output reports on a run."""
+    return call.kind is Kind.COMMAND and not shows_content(call.command)
 
 
 def uncoloured(line: str) -> str:

@@ -8,8 +8,8 @@ from math import log
 
 from jev_transform.conversation.history import Entry
 from jev_transform.conversation.markers import GAP
+from jev_transform.conversation.spans import LINE_NUMBER
 from jev_transform.conversation.transcript import Kind
-from jev_transform.evidence.quotes import LINE_NUMBER
 from jev_transform.evidence.signals import Signals
 
 _DECLARATION = re.compile(

@@ -57,12 +57,12 @@ def _cold(history: History, request: Request, tuning: Tuning) -> Cold | None:
     model, last, settings = request.model, history.messages[history.last_reply], tuning.settings
     life = cache_life_s(model) if settings.cache_ttl_s is None else settings.cache_ttl_s
     since = request.last_sent if last.time is None else last.time
-    if since is not None and request.now - since > life * 1000:
+    if since is not None and request.now - max(since, model.warm_until) > life * 1000:
         return Cold.EXPIRED
     if last.model and model.id and last.model != model.id:
         return Cold.NEW_MODEL
     # Local servers keep a cache without reporting it, so we believe the usage only of a model that has a price.
-    if model.input_price and not model.cache_read_price:
+    if model.input_price and not (model.cache_read_price or model.list_prices):
         usages = [message.usage for message in history.messages[-3 * tuning.replies_to_trust :] if message.usage]
         if len(usages) >= tuning.replies_to_trust and not any(usage.cached for usage in usages):
             return Cold.NO_CACHE

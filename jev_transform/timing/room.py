@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from jev_transform.conversation.transcript import SYSTEM_TOKENS
 from jev_transform.request import Request
 from jev_transform.sessions.session import Session
 from jev_transform.tuning import Tuning
@@ -27,5 +26,5 @@ def tokens_used(session: Session, request: Request) -> int:
     index = session.history.last_report
     usage = None if index is None else session.history.messages[index].usage
     if index is None or usage is None or index < session.pacing.cut_at:
-        return SYSTEM_TOKENS + session.tokens
+        return request.outside_tokens + session.tokens
     return usage.prompt + session.tokens_from(index)

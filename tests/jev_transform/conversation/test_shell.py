@@ -8,7 +8,7 @@ from tests.jev_transform.builders import run
     ("command", "paths", "span"),
     [
         ("cat a.py", ("a.py",), WHOLE_FILE),
-        ("cd src && cat 'my file.py' b.py 2>/dev/null", ("my file.py", "b.py"), WHOLE_FILE),
+        ("cd src && cat 'my file.py' b.py 2>/dev/null", ("src/my file.py", "src/b.py"), WHOLE_FILE),
         ("sed -n '10,80p' a.py", ("a.py",), (10, 80)),
         ("nl -ba a.py | sed -n 5,9p", ("a.py",), (5, 9)),
         ("head -n 40 a.py", ("a.py",), (0, 0)),

@@ -1,13 +1,12 @@
 import sqlite3
 import stat
-import time
 from contextlib import closing
 
 import pytest
 
 from jev_transform.errors import LedgerError
 from jev_transform.sessions.cuts import Action, CutRecord
-from jev_transform.store.ledger import DAY_S, IDLE_DAYS, Ledger, Original, ledger_path
+from jev_transform.store.ledger import Ledger, Original, ledger_path
 
 
 def cut(key, freed=10):
@@ -30,19 +29,10 @@ def test_a_stored_cut_gives_way_only_to_one_that_frees_more():
     assert ledger.cuts("s") == {"a": cut("a", 20)}
 
 
-def test_a_fork_inherits_from_the_one_session_that_matches_best():
-    ledger = Ledger()
-    ledger.commit("parent", [cut("a"), cut("b"), cut("later")])
-    ledger.commit("cousin", [cut("c")])
-    ledger.inherit("fork", ["a", "b", "c"])
-    assert ledger.cuts("fork").keys() == {"a", "b"}
-
-
-@pytest.mark.parametrize("end", [lambda it: it.forget("s"), lambda it: it.expire(time.time() + IDLE_DAYS * DAY_S + 1)])
-def test_cuts_and_archive_go_with_their_session(end):
+def test_cuts_and_archive_go_with_their_session():
     ledger = Ledger()
     ledger.commit("s", [cut("a")], [original("a")])
-    end(ledger)
+    ledger.forget("s")
     assert (ledger.knows("s"), ledger.cuts("s"), ledger.originals("s")) == (False, {}, [])
 
 

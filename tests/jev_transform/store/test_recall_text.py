@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jev_transform.conversation.markers import parse_id
 from jev_transform.store.ledger import Original
-from jev_transform.store.recall_text import MOST_HITS, PageSize, page_of, parse_id, search
+from jev_transform.store.recall_text import MOST_HITS, PageSize, page_of, search
 
 NOTE = re.compile(r'\n\[jev: page \d+ of \d+(?:; jev_recall "(.+)" gives the next)?\]\Z')
 

@@ -1,0 +1,77 @@
+"""Which failures are still open: nothing has since shown that the same thing now works."""
+
+import re
+from collections import defaultdict
+
+from jev_transform.conversation.history import Entry
+from jev_transform.conversation.paths import joined, resolved
+from jev_transform.conversation.shell import programs_run, shows_content
+from jev_transform.conversation.transcript import Call, Kind, Status
+
+EDGE_CHARS = 2000
+"""A run's verdict stands at the end of its output, or at the start if the output was piped into `head`."""
+MOST_ATTEMPTS = 30
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}m")
+_FAILED_RUN = re.compile(
+    r"""\n[ \t]{0,8}(?:
+        FAIL(?:ED|URES?)?\b | ---\ FAIL | \(fail\) | not\ ok\ \d | npm\ (?:ERR!|error) | Traceback\ \(most
+      | panic: | fatal: | error(?:\[\w{1,8}\])?:\  | make(?:\[\d\])?:\ \*\*\*
+      | BUILD\ FAIL | Build\ FAILED | Found\ [1-9]\d{0,5}\ errors?
+      | (?:[Ee]xit|EXIT)[\w\ ]{0,8}[:=\ ]\ ?[1-9]
+    )
+    | \b[1-9]\d{0,5}\ (?:tests?\ )?fail(?:ed|ing|ures?)?\b | :\ error\ [A-Z]{2,4}\d{3} | -\ error\ TS\d
+    | (?:exited|failed)\ with\ (?:exit\ )?(?:code|status)\ [1-9]
+    """,
+    re.VERBOSE,
+)
+
+_Aim = tuple[str, ...]
+
+
+def has_failed(call: Call) -> bool:
+    """A pipe or `|| true` hides the exit status, and some agents never report it, so the output counts too."""
+    if call.status is Status.FAILED or call.kind is not Kind.COMMAND:
+        return call.status is Status.FAILED
+    text = call.result
+    edges = text if len(text) < 2 * EDGE_CHARS else f"{text[:EDGE_CHARS]}\n{text[-EDGE_CHARS:]}"
+    return _FAILED_RUN.search(_COLOUR.sub("", f"\n{edges}")) is not None and not shows_content(call.command)
+
+
+class Failures:
+    def __init__(self) -> None:
+        self._open: dict[Entry, set[_Aim]] = {}
+        """For each failure, what it tried that has not been tried again."""
+        self._attempts: dict[_Aim, list[tuple[str | None, Entry]]] = defaultdict(list)
+
+    def is_open(self, entry: Entry) -> bool:
+        return entry in self._open
+
+    def note(self, entry: Entry) -> None:
+        """A new attempt closes the older failure even if it fails too, since it is then the one that counts."""
+        failed = has_failed(entry.call)
+        aims = _aims(entry) if failed or self._open else []
+        for aim, folder in aims:
+            for attempt in list(self._attempts.get(aim, ())):
+                if (None in (folder, attempt[0]) and not failed) or folder == attempt[0]:
+                    self._attempts[aim].remove(attempt)
+                    self._close(attempt[1], aim)
+        if failed:
+            self._open[entry] = {aim for aim, _ in aims}
+            for aim, folder in aims:
+                self._attempts[aim] = [*self._attempts[aim][-MOST_ATTEMPTS:], (folder, entry)]
+
+    def _close(self, failure: Entry, aim: _Aim) -> None:
+        left = self._open.get(failure, set())
+        left.discard(aim)
+        if not left:
+            self._open.pop(failure, None)
+
+
+def _aims(entry: Entry) -> list[tuple[_Aim, str | None]]:
+    """What a call tried to do, and in which folder. None means that the call leaves the folder to the shell."""
+    call = entry.call
+    if not call.command:
+        return [((call.tool, *entry.paths), None)]
+    folders = ((program, joined(call.folder, folder)) for program, folder in programs_run(call.command))
+    return [((program,), resolved(folder, entry.directory) if folder else None) for program, folder in folders]

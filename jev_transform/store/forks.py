@@ -1,0 +1,31 @@
+"""Finds the session that a new one was forked from. Most hosts do not say, but a fork shares its parent's beginning."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+
+def inheritance(db: sqlite3.Connection, keys: Collection[str], lineage: Sequence[str]) -> tuple[str, list[str]]:
+    """The parent's name, and the keys of its cuts that lie in the shared beginning.
+
+    Each session remembers how its history stood when it was first seen. A sibling had already gone its own way by
+    then, so the parent is the session whose first history is the longest beginning of this one.
+    """
+    depths = {name: depth for depth, name in enumerate(lineage)}
+    shared: dict[str, list[str]] = defaultdict(list)
+    for session, key, own in db.execute(
+        "SELECT session, key, lineage FROM cuts WHERE key IN (SELECT value FROM json_each(?))", [json.dumps(list(keys))]
+    ):
+        # A key with a time in it names one event. Any other could be a like call in an unrelated conversation.
+        if "@" in key or own in depths:
+            shared[session].append(key)
+    if not shared:
+        return "", []
+    relatives = db.execute(
+        """SELECT id, first_history, rowid FROM sessions
+           WHERE id IN (SELECT value FROM json_each(?)) OR first_history IN (SELECT value FROM json_each(?))""",
+        [json.dumps(list(shared)), json.dumps(lineage)],
+    )
+    parent = max(relatives, key=lambda row: (depths.get(row[1], 0), row[0] in shared, -row[2]))[0]
+    return parent, shared[parent]

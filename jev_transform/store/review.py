@@ -1,0 +1,61 @@
+"""Lets the user look at cuts and take them back. Every function raises `InputError` with one line, or does it all."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jev_transform.conversation.markers import ID_LENGTH
+from jev_transform.errors import InputError
+from jev_transform.sessions.cuts import Action, CutRecord, Standing
+from jev_transform.store.ledger import Ledger
+
+SHORTEST_ID = 4
+_HEX = frozenset("0123456789abcdef")
+
+
+class Found(NamedTuple):
+    session: str
+    cuts: list[CutRecord]
+    """For one id there are several only if the very same call was made, and cut, more than once."""
+
+
+def cuts_of(ledger: Ledger, session: str) -> list[CutRecord]:
+    """The oldest first, with those that have been restored: see `standing`."""
+    titles = ledger.archived_titles(session)
+    return [replace(cut, title=cut.title or titles.get(cut.id, "")) for cut in ledger.records(session).values()]
+
+
+def find_cut(ledger: Ledger, name: str, session: str | None = None, *, any_copy: bool = False) -> Found:
+    """`name` is a marker's id, or its start. With `any_copy`, forks that send the same text are no ambiguity."""
+    name = name.strip().strip("\"'").lower()
+    if not (SHORTEST_ID <= len(name) <= ID_LENGTH and _HEX.issuperset(name)):
+        raise InputError(f"{name[:40]!r} is not a marker id. `jev-compaction status SESSION` lists the ids.")
+    sessions = [each for each in ledger.sessions_with(name) if session in (None, each)]
+    found = [Found(each, [cut for cut in cuts_of(ledger, each) if cut.id.startswith(name)]) for each in sessions]
+    if not found:
+        where = f" in session {session}" if session else ""
+        raise InputError(f"No cut has the id {name}{where}. It may have expired with its session.")
+    if len({cut.id for each in found for cut in each.cuts}) > 1:
+        raise InputError(f"The id {name} is ambiguous: more than one cut starts with it. Give all of it.")
+    if len(found) > 1 and not (any_copy and len({each.cuts[0].text for each in found}) == 1):
+        raise InputError(f"The id {name} is ambiguous: {len(found)} sessions have it. Add --session {sessions[0]}.")
+    return found[0]
+
+
+def restore(ledger: Ledger, name: str | None = None, session: str | None = None) -> Found:
+    """Asks for one result, or with no `name` for all of a session's. Returns the cuts that this call has asked for."""
+    if name is not None:
+        session, cuts = find_cut(ledger, name, session)
+    elif session is not None and ledger.knows(session):
+        cuts = cuts_of(ledger, session)
+    else:
+        raise InputError(f"No session {session} has been seen. `jev-compaction status` lists them.")
+    results = [cut for cut in cuts if cut.action is not Action.DROP_REASONING]
+    if name is not None and not results:
+        raise InputError(f"{cuts[0].id} is reasoning, which cannot be put back. The model can still recall it.")
+    expired = ledger.expired_originals(session)
+    wanted = [cut for cut in results if cut.standing is Standing.CUT and cut.key not in expired]
+    if not wanted and (lost := [cut for cut in results if cut.standing is Standing.CUT]):
+        raise InputError(f"The original of {lost[0].id} has expired from the archive, so it cannot be restored.")
+    ledger.want_back(session, [cut.key for cut in wanted])
+    return Found(session, wanted)
