@@ -26,6 +26,7 @@ _Categories = Annotated[
 _VariableName = Annotated[str, Meta(pattern=r"\A[A-Za-z_]\w*\Z", description="the name of a variable, or none")]
 
 USUALLY_PINNED = 6
+SHORTEST_KEY = 8
 NONE = "none"
 """Says "nothing" where an empty value would mean "unset"."""
 KEY_VARIABLES = ("TYPESAFE_API_KEY", "OPENJEV_API_KEY", "OPENROUTER_API_KEY", "JEFF_API_KEY", "JEV_API_KEY")
@@ -108,6 +109,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     def withheld(self) -> frozenset[str]:
         texts = () if self.state_include_text else ("user", "assistant")
         return frozenset((*names_in(self.withhold), *texts)) - {NONE}
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The keys to mask. A very short one is a placeholder, and masking it would garble ordinary words."""
+        return tuple(key for key in self.keys.values() if len(key) >= SHORTEST_KEY)
 
     def may_shape(self, tool: str, *, by_default: bool) -> bool:
         """`by_default` is the answer for this tool when the user has listed none."""

@@ -1,7 +1,7 @@
 """What scores candidates. The engine always has the local estimate; a `Judge` gives a second opinion."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -28,3 +28,18 @@ class Score(Struct, frozen=True):
 class Judge(Protocol):
     async def score(self, messages: Sequence[Message], candidates: Sequence[Candidate]) -> Mapping[int, Score]:
         """Scores by candidate number, given the conversation as it is now sent. Unscored calls are kept."""
+
+
+class Run(Struct, frozen=True):
+    """Similar lines in a row, in a result that has not been sent yet."""
+
+    call: Call
+    lines: Sequence[str]
+
+
+@runtime_checkable
+class RunJudge(Protocol):
+    """A judge that can also serve `JEV_SHAPE=jev`."""
+
+    async def routine_runs(self, session: str, messages: Sequence[Message], runs: Sequence[Run]) -> frozenset[int]:
+        """The indexes of the runs that may collapse. A failure or an unclear answer leaves a run out."""

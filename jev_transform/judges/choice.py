@@ -17,6 +17,8 @@ def choose_judge(settings: Settings, log: Log, *, local_by_default: bool = True)
     """
     endpoint = choose_endpoint(settings, local_by_default=local_by_default)
     if not endpoint:
+        if settings.shape == "jev":
+            log("warn", "JEV_SHAPE=jev has no Jev to ask, so nothing is shaped. Set a key, or use JEV_SHAPE=1.")
         return None
     from jev_transform.judges.jev.judge import JevJudge  # Users of the local judge need not wait for this import.
 

@@ -1,48 +1,50 @@
-"""Hides secret-looking strings. It errs towards hiding: Jev ranks calls well enough without them.
+"""The one step for all text that leaves the process or is made to be shared: Jev's requests, pages, reports and logs.
 
-Every pattern starts at a fixed word or at the start of a run, and so takes linear time.
+It errs towards hiding, since Jev ranks calls well enough without a value. It takes linear time on any text.
 """
 
 import re
-from functools import lru_cache
+from collections.abc import Iterator
+
+from jev_transform.privacy.positions import Span, secrets_by_position
+from jev_transform.privacy.shapes import secrets_by_shape
 
 MASK = "[masked]"
 
-_VALUE = r"""(?:"[^"\n]++"?|'[^'\n]++'?|[^\s"'&,;]++)"""
-_SENSITIVE = r"(?:key|token|secret|passw(?:or)?d|passphrase|pwd|pass|credentials?|auth|signature|sig|cookie)"
-
-# Each pattern's first group is the part to keep.
-_PATTERNS = [
-    re.compile(pattern)
-    for pattern in (
-        r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----).*?(?:-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)",
-        r"(?i)((?:authorization|cookie)[\"']?\s{0,3}[:=]\s{0,3}[\"']?)[^\n\"']++",
-        r"(?i)(\b(?:bearer|basic)\s{1,3})[\w.~+/=-]{8,}+",
-        r"(://)[^\s/]{1,300}(?=@)",
-        rf"(?i)({_SENSITIVE}(?:[_-]?id)?\\?[\"']?\s{{0,3}}[:=]\s{{0,3}}\\?){_VALUE}",
-        rf"(?i)((?<![\w-])--?[\w-]{{0,30}}{_SENSITIVE}\s{{1,3}}){_VALUE}",
-        rf"(?i)(\b(?:password|passphrase|secret|token|api key) is:? ){_VALUE}",
-        r"(\s(?:-u|--user)\s{1,3}[\"']?[^\s:]{1,100}+:)\S++",
-        r"(\b(?:mysql|mysqldump|sshpass|docker login)\b[^\n]{0,200}?\s-p ?)\S++",
-        r"()(?<![\w-])(?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AKIA|ASIA|AIza)[\w-]{12,}+",
-        r"()(?<![\w-])eyJ[\w.-]{20,}+",
-    )
-]
-_LONG_RUN = re.compile(r"[A-Za-z0-9+]{16,}+")
-_DIGIT_RUN = re.compile(r"\d++")
+# Control characters, the marks that change the direction of text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-@lru_cache(maxsize=2048)  # every pass shows Jev the same short pieces again
-def masked(text: str, keys: tuple[str, ...] = ()) -> str:
-    """`keys` are known secrets, which are hidden whatever they look like."""
-    for key in keys:
-        text = text.replace(key, MASK)
-    for pattern in _PATTERNS:
-        text = pattern.sub(rf"\1{MASK}", text)
-    return _LONG_RUN.sub(lambda run: MASK if _looks_random(run[0]) else run[0], text)
+def shareable(text: str, secrets: tuple[str, ...] = (), *, lines: bool = False) -> str:
+    """The text for a terminal, a page or a log: `masked`, and then `printable`."""
+    return printable(masked(text, secrets), lines=lines)
 
 
-def _looks_random(word: str) -> bool:
-    """Identifiers have words, and a number at most; keys have digits all through."""
-    numbers = _DIGIT_RUN.findall(word)
-    return len(numbers) >= 3 or (len(word) >= 24 and sum(map(len, numbers)) >= 4) or len(word) >= 60
+def masked(text: str, secrets: tuple[str, ...] = ()) -> str:
+    """`secrets` are hidden whatever they look like. Mask a text before shortening it, or a secret may lose its name."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    kept, position = [], 0
+    for start, end in secret_spans(text):
+        kept.append(text[position:start])
+        position = end
+    return MASK.join([*kept, text[position:]])
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    """Spells out what could steer a terminal or reorder text. With `lines`, newlines and tabs stay as they are."""
+    kept = "\n\t" if lines else ""
+    return _UNPRINTABLE.sub(lambda match: match[0] if match[0] in kept else ascii(match[0])[1:-1], text)
+
+
+def secret_spans(text: str) -> Iterator[Span]:
+    """The stretches to hide, in order, with those that overlap joined."""
+    first = last = -1
+    for start, end in sorted([*secrets_by_position(text), *secrets_by_shape(text)]):
+        if start > last:
+            if last > first:
+                yield first, last
+            first = start
+        last = max(last, end)
+    if last > first:
+        yield first, last

@@ -16,12 +16,20 @@ def count_tokens(text):
 class JevDouble(Server):
     """`score(instructions)` gives (keep_call, keep_result) for the call that a question names.
 
-    `interfere(received)` may return a `Response` to send instead.
+    `rate_run(instructions)` gives (routine, hurts) for a run of lines. `interfere(received)` may return a
+    `Response` to send instead.
     """
 
-    def __init__(self, score=lambda instructions: (0.9, 0.1), interfere=lambda received: None, state_limit=32_000):
+    def __init__(
+        self,
+        score=lambda instructions: (0.9, 0.1),
+        interfere=lambda received: None,
+        state_limit=32_000,
+        rate_run=lambda instructions: (0.9, 0.1),
+    ):
         super().__init__()
         self.score, self.interfere, self.state_limit = score, interfere, state_limit
+        self.rate_run = rate_run
         self.replies = []
 
     @property
@@ -33,11 +41,20 @@ class JevDouble(Server):
         if response:
             return response
         answers = {
-            name: {"type": "noul", "noul": self.score(question["instructions"])[name.startswith("keep_result")]}
+            name: {"type": "noul", "noul": self._answer(name, question["instructions"])}
             for name, question in received.body["questions"].items()
         }
         self.replies.append({"model": "double", "answers": answers, "usage": {"input_tokens": 1, "output_tokens": 1}})
         return Response(200, self.replies[-1])
+
+    def _answer(self, name, instructions):
+        pair = self.score(instructions) if name.startswith("keep_") else self.rate_run(instructions)
+        return pair[name.startswith(("keep_result", "hurts"))]
+
+    def use_tls(self, context):
+        self._listener.socket = context.wrap_socket(self._listener.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
+        return self
 
     def _refusal(self, received):
         body = received.body

@@ -16,6 +16,9 @@ class Budget(NamedTuple):
     state_chars: int
     questions: int
 
+    def holds(self, state: str) -> bool:
+        return len(state) <= self.state_chars and jev_tokens(state) <= self.state_tokens
+
 
 class Batch(NamedTuple):
     state: str
@@ -33,13 +36,18 @@ def plan(skeleton: Skeleton, candidates: Sequence[Candidate], budget: Budget, le
     most = max(least, Detail.SHORT)
     for detail in sorted({least, most}):
         state = skeleton.whole(detail)
-        if packer.holds(state) and (batches := packer.sharing(state)):
+        if budget.holds(state) and (batches := packer.sharing(state)):
             return batches
     if batches := packer.each_with_own_state(candidates, most):
         return batches
-    if not packer.holds(skeleton.around([candidates[0].message], most)):
+    if not budget.holds(skeleton.around([candidates[0].message], most)):
         raise DoesNotFit(f"the state is too large for {budget.state_tokens:,} tokens, even when shrunk")
     raise DoesNotFit(f"no request budget is left for questions within {budget.request_tokens:,} tokens")
+
+
+def cost_of(questions: dict[str, Question]) -> int:
+    texts = (f"{each.instructions} {each.criteria.true} {each.criteria.false}" for each in questions.values())
+    return sum(QUESTION_OVERHEAD_TOKENS + jev_tokens(text) for text in texts)
 
 
 class _Packer:
@@ -50,15 +58,9 @@ class _Packer:
         for candidate in candidates:
             number, call = candidate.number, candidate.call
             shown = skeleton.input_of(call, QUESTION_INPUT_CHARS, detail)
-            pair = questions_about(number, f"Call {label(number)}: {skeleton.tool_of(call)} {shown}")
+            pair = questions_about(number, f"Call {label(number)}: {skeleton.tool_of(call)} {shown}".rstrip())
             self._questions[number] = pair
-            self._costs[number] = sum(
-                QUESTION_OVERHEAD_TOKENS + jev_tokens(f"{q.instructions} {q.criteria.true} {q.criteria.false}")
-                for q in pair.values()
-            )
-
-    def holds(self, state: str) -> bool:
-        return len(state) <= self._budget.state_chars and jev_tokens(state) <= self._budget.state_tokens
+            self._costs[number] = cost_of(pair)
 
     def sharing(self, state: str) -> list[Batch]:
         """Fills one batch after another. Empty if some call's questions do not fit beside this state."""
@@ -81,7 +83,7 @@ class _Packer:
         cost = sum(self._costs[candidate.number] for candidate in group)
         if cost <= self._budget.request_tokens and 2 * len(group) <= self._budget.questions:
             state = self._skeleton.around((candidate.message for candidate in group), detail)
-            if self.holds(state) and cost <= self._room_beside(state):
+            if self._budget.holds(state) and cost <= self._room_beside(state):
                 return [self._batch(state, group)]
         if len(group) == 1:
             return []

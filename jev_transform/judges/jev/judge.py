@@ -1,4 +1,4 @@
-"""Asks Jev about candidates: concurrent batches under one deadline, and a pause when the service keeps failing."""
+"""Asks Jev, in concurrent batches under one deadline, and pauses when the service keeps failing."""
 
 import math
 import time
@@ -11,24 +11,22 @@ import anyio
 from jev_transform.config.settings import Settings
 from jev_transform.conversation.transcript import Message
 from jev_transform.errors import JudgeError
-from jev_transform.judges import Candidate, Score
+from jev_transform.judges import Candidate, Run, Score
 from jev_transform.judges.jev.batches import Batch, Budget, DoesNotFit, plan
 from jev_transform.judges.jev.providers import Endpoint
 from jev_transform.judges.jev.refusals import Firewalled, KeyRejected, OutOfCredit, TooLarge
+from jev_transform.judges.jev.runs import TurnBudgets, is_routine, samples_of
 from jev_transform.judges.jev.state import Detail, Skeleton, jev_tokens
-from jev_transform.judges.jev.wire import Body, score_in
+from jev_transform.judges.jev.wire import Body, Question, Reply, score_in
 from jev_transform.log import Log, discard
 
 if TYPE_CHECKING:
     from jev_transform.judges.jev.client import Client
 
-FAILURES_BEFORE_PAUSE = 3
-PAUSE_S = 300
 BILLING_PAUSE_S = 1800
 MOST_SPLITS = 4
 SHRINK = 0.6
 SMALL_STATE_TOKENS = 4000
-SHORTEST_KEY = 8
 
 
 class JevJudge:
@@ -42,6 +40,11 @@ class JevJudge:
         self._limiter = anyio.Semaphore(settings.max_concurrent)
         self._failures = 0
         self._paused_until = -math.inf
+        self._turns = TurnBudgets()
+        provider = endpoint.provider
+        self._budget = Budget(
+            settings.max_state_tokens, settings.max_request_tokens, provider.most_state_chars, provider.most_questions
+        )
 
     @property
     def paused(self) -> bool:
@@ -51,41 +54,67 @@ class JevJudge:
         if self.paused:
             self.log("debug", f"{self.endpoint.name} is not asked: paused after failures")
             return {}
-        keys = tuple(key for key in self.settings.keys.values() if len(key) >= SHORTEST_KEY)
-        asking = _Asking(self, Skeleton(messages, self.settings.state_include_text, keys))
-        provider, settings = self.endpoint.provider, self.settings
-        budget = Budget(
-            settings.max_state_tokens, settings.max_request_tokens, provider.most_state_chars, provider.most_questions
-        )
+        asking = _Asking(self, Skeleton(messages, self.settings))
         try:
-            with anyio.move_on_after(settings.total_timeout_ms / 1000) as deadline:
-                await asking.about(candidates, budget, Detail.FULL, MOST_SPLITS)
+            with anyio.move_on_after(self.settings.total_timeout_ms / 1000) as deadline:
+                await asking.about(candidates, self._budget, Detail.FULL, MOST_SPLITS)
         except DoesNotFit as reason:
             self.log("debug", f"{self.endpoint.name} is not asked: {reason}")
             return {}
-        if deadline.cancelled_caught:
-            late = f"{self.endpoint.name} did not finish within JEV_TOTAL_TIMEOUT_MS ({settings.total_timeout_ms} ms)."
-            asking.errors.append(JudgeError(late))
-        for message in dict.fromkeys(map(str, asking.errors)):
-            self.log("warn", f"{message} The calls concerned are kept.")
-        self._failures = 0 if asking.scores else self._failures + len(asking.errors)
-        if self._failures >= FAILURES_BEFORE_PAUSE or (deadline.cancelled_caught and not asking.scores):
-            self.pause(PAUSE_S)
+        self._conclude(asking.errors, "The calls concerned are kept.", bool(asking.scores), deadline.cancelled_caught)
         return asking.scores
 
-    def pause(self, seconds: float) -> None:
-        self._paused_until = max(self._paused_until, self._clock() + seconds)
+    async def routine_runs(self, session: str, messages: Sequence[Message], runs: Sequence[Run]) -> frozenset[int]:
+        if self.paused:
+            return frozenset()
+        samples = samples_of(runs, Skeleton(messages, self.settings), self._budget, self._turns.left(session, messages))
+        if not samples.numbers:
+            return frozenset()
+        self._turns.spend(session, messages, samples.chars)
+        reply, errors = Reply({}), []
+        with anyio.move_on_after(self.settings.total_timeout_ms / 1000) as deadline:
+            try:
+                reply = await self.send(samples.state, samples.questions)
+                errors += [] if samples.questions.keys() <= reply.answers.keys() else [self.bad_answers()]
+            except JudgeError as error:
+                errors.append(error)
+        self._conclude(errors, "The results stay whole.", bool(reply.answers), deadline.cancelled_caught)
+        return frozenset(number for number in samples.numbers if is_routine(reply, number))
 
-    async def send(self, batch: Batch) -> Mapping[int, Score]:
+    async def send(self, state: str, questions: dict[str, Question]) -> Reply:
+        """The reply has no answers if asking was paused while this request waited for its turn."""
         from jev_transform.judges.jev.client import Client  # httpx would double the worker's start-up time.
 
         async with self._limiter:
             if self.paused:
-                return {}
-            self._client = self._client or Client(self.endpoint, self.settings.timeout_ms)
+                return Reply({})
+            self._client = self._client or Client(self.endpoint, self.settings.timeout_ms, self.settings.retries)
             self.requests += 1
-            reply = await self._client.ask(Body(self.endpoint.model, batch.state, batch.questions))
-        return {c.number: score for c in batch.candidates if (score := score_in(reply, c.number))}
+            try:
+                return await self._client.ask(Body(self.endpoint.model, state, questions))
+            except (KeyRejected, OutOfCredit) as error:
+                self._pause(math.inf if isinstance(error, KeyRejected) else BILLING_PAUSE_S)
+                raise
+
+    def bad_answers(self) -> JudgeError:
+        return JudgeError(f"{self.endpoint.name} gave answers that are missing or not from 0 to 1.")
+
+    def _conclude(self, errors: list[JudgeError], consequence: str, answered: bool, timed_out: bool) -> None:
+        """Warns of each kind of failure, and pauses the asking if nothing at all was answered."""
+        settings = self.settings
+        if timed_out:
+            late = f"{self.endpoint.name} did not finish within JEV_TOTAL_TIMEOUT_MS ({settings.total_timeout_ms} ms)."
+            errors = [*errors, JudgeError(late)]
+        for message in dict.fromkeys(map(str, errors)):
+            self.log("warn", f"{message} {consequence}")
+        self._failures = 0 if answered else self._failures + len(errors)
+        if errors and not answered:
+            self._pause(settings.retry_delay_ms / 1000)
+            if timed_out or self._failures >= settings.pause_after_failures:
+                self._pause(settings.pause_ms / 1000)
+
+    def _pause(self, seconds: float) -> None:
+        self._paused_until = max(self._paused_until, self._clock() + seconds)
 
     async def aclose(self) -> None:
         if self._client:
@@ -94,7 +123,7 @@ class JevJudge:
 
 
 class _Asking:
-    """The batches of one pass. A failed batch leaves the others' scores standing."""
+    """The batches about one list of candidates. A failed batch leaves the others' scores standing."""
 
     def __init__(self, judge: JevJudge, skeleton: Skeleton) -> None:
         self._judge, self._skeleton = judge, skeleton
@@ -109,15 +138,14 @@ class _Asking:
 
     async def _settle(self, batch: Batch, budget: Budget, detail: Detail, splits: int) -> None:
         try:
-            scores = await self._judge.send(batch)
+            reply = await self._judge.send(batch.state, batch.questions)
         except JudgeError as error:
             await self._recover(error, batch, budget, detail, splits)
             return
+        scores = {each.number: score for each in batch.candidates if (score := score_in(reply, each.number))}
         self.scores.update(scores)
         if len(scores) < len(batch.candidates) and not self._judge.paused:
-            self.errors.append(
-                JudgeError(f"{self._judge.endpoint.name} gave answers that are missing or not from 0 to 1.")
-            )
+            self.errors.append(self._judge.bad_answers())
 
     async def _recover(self, error: JudgeError, batch: Batch, budget: Budget, detail: Detail, splits: int) -> None:
         with suppress(DoesNotFit):
@@ -125,8 +153,6 @@ class _Asking:
                 return await self.about(batch.candidates, _smaller(budget, batch), detail, splits - 1)
             if isinstance(error, Firewalled) and detail is not Detail.NAMES:
                 return await self.about(batch.candidates, budget, Detail.NAMES, splits)
-        if isinstance(error, KeyRejected | OutOfCredit):
-            self._judge.pause(math.inf if isinstance(error, KeyRejected) else BILLING_PAUSE_S)
         return self.errors.append(error)
 
 

@@ -1,4 +1,4 @@
-"""Who is asked, where, and with which key. A key only ever goes to its own URL, or to `JEV_BASE_URL`."""
+"""Who is asked, where, and with which key. A key only ever goes to its own URL, or to the one that the user set."""
 
 import ipaddress
 from typing import NamedTuple
@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from jev_transform.config.settings import Settings
+from jev_transform.config.settings import NONE, Settings
 from jev_transform.errors import SettingsError
+from jev_transform.privacy.masking import masked
 
 PATH = "/v1/systemone"
 NO_LIMIT = 10**9
@@ -47,33 +48,49 @@ class Endpoint(Struct, frozen=True):
         return f"Endpoint({self.name}, {self.url})"
 
 
+def provider_name(settings: Settings) -> str:
+    """The provider that the user has named, or else the one that their keys imply."""
+    name = settings.provider.lower()
+    if name not in ("", "auto"):
+        return name
+    keyed = (each for each in CHOSEN_BY_KEY if (settings.api_key_env or PROVIDERS[each].key_variable) in settings.keys)
+    return next(keyed, "local")
+
+
 def choose_endpoint(settings: Settings, *, local_by_default: bool = False) -> Endpoint | None:
     """None means the local judge. Raises `SettingsError` where there is to be no judge at all."""
-    name = settings.provider.lower()
-    if name in ("", "auto"):
-        keyed = [each for each in CHOSEN_BY_KEY if PROVIDERS[each].key_variable in settings.keys]
-        if not (keyed or name or local_by_default):
-            raise SettingsError(NO_KEY)
-        name = keyed[0] if keyed else "local"
+    name = provider_name(settings)
     if name == "local":
+        if not (settings.provider or local_by_default):
+            raise SettingsError(NO_KEY)
         return None
     if name not in PROVIDERS:
         raise SettingsError(f"JEV_PROVIDER accepts auto, local, {', '.join(PROVIDERS)}. Nothing is pruned.")
-    provider = PROVIDERS[name]
-    key = settings.keys.get(provider.key_variable, "")
-    if provider.needs_key and not key:
-        raise SettingsError(f"JEV_PROVIDER={name} has no key. Export {provider.key_variable}, or use local.")
+    provider, keyless = PROVIDERS[name], settings.api_key_env == NONE
+    if settings.api_key_env and not keyless:
+        provider = provider._replace(key_variable=settings.api_key_env)
+    key = "" if keyless else settings.keys.get(provider.key_variable, "")
+    if provider.needs_key and not (key or keyless):
+        variable = masked(provider.key_variable)  # People paste the key itself where its variable's name belongs.
+        raise SettingsError(f"JEV_PROVIDER={name} has no key. Export {variable}, or use local.")
     if not (key.isascii() and key.isprintable()):
         raise SettingsError(f"{provider.key_variable} has a character that no key has. Copy it again.")
-    if not (settings.base_url or provider.url):
+    return Endpoint(name, _url(name, settings), settings.model or provider.model, key, provider)
+
+
+def _url(name: str, settings: Settings) -> str:
+    if settings.base_url:
+        return checked_url(settings.base_url)
+    if name == "typesafe" and settings.typesafe_base_url:
+        return checked_url(settings.typesafe_base_url.rstrip("/") + PATH, "TYPESAFE_BASE_URL")
+    if not PROVIDERS[name].url:
         raise SettingsError("JEV_PROVIDER=custom needs JEV_BASE_URL. Nothing is pruned.")
-    url = checked_url(settings.base_url or provider.url)
-    return Endpoint(name, url, settings.model or provider.model, key, provider)
+    return PROVIDERS[name].url
 
 
-def checked_url(text: str) -> str:
+def checked_url(text: str, variable: str = "JEV_BASE_URL") -> str:
     refusal = SettingsError(
-        "JEV_BASE_URL is refused: it must be https, or http on loopback, with no user name or password. "
+        f"{variable} is refused: it must be https, or http on loopback, with no user name or password. "
         "Nothing is pruned."
     )
     try:

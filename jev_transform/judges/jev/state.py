@@ -7,15 +7,19 @@ from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate
 
+from jev_transform.config.settings import Settings, names_in
 from jev_transform.conversation.transcript import Call, Message, well_formed
-from jev_transform.privacy.masking import masked
+from jev_transform.privacy.masking import MASK, masked
+from jev_transform.privacy.names import Secrecy, secrecy_of
 
 GOAL_PROMPTS = 3
 INPUT_CHARS = 200
+SHORT_TEXT_CHARS = 180
+FIXED_GOAL_CHARS = 2700
 NEWEST_MESSAGES = 6
 NEIGHBOURS = 2
 MARGIN_AFTER_HEAD, MARGIN_BEFORE_TAIL = 600, 4000
-"""Text is masked beyond where it is cut, so that a cut cannot hide what marks a secret: even a private key's start."""
+"""We mask this much more text than we show, so that a secret keeps what marks it, such as a key's header."""
 
 _LETTERS = (string.ascii_letters + " ").encode()
 _DIGITS = string.digits.encode()
@@ -26,9 +30,6 @@ class Detail(IntEnum):
     SHORT = 1
     NAMES = 2
     """Tool names and file paths only, for a firewall that dislikes shell or SQL text."""
-
-
-_HEAD_AND_TAIL = {Detail.FULL: (600, 300), Detail.SHORT: (120, 60)}
 
 
 def jev_tokens(text: str) -> int:
@@ -45,10 +46,9 @@ def label(number: int) -> str:
 
 
 class Skeleton:
-    def __init__(self, messages: Sequence[Message], include_text: bool, keys: tuple[str, ...]) -> None:
-        self._messages = messages
-        self._include_text = include_text
-        self._keys = keys
+    def __init__(self, messages: Sequence[Message], settings: Settings) -> None:
+        self._messages, self._settings = messages, settings
+        self._withheld, self._secrets = settings.withheld, settings.secrets
         self._first_numbers = [0, *accumulate(len(message.calls) for message in messages)]
         self._blocks: dict[tuple[int, Detail], str] = {}
 
@@ -63,17 +63,21 @@ class Skeleton:
         return self._render(sorted(at for at in wanted if 0 <= at < count), detail)
 
     def input_of(self, call: Call, chars: int, detail: Detail) -> str:
+        if "inputs" in self._withheld:
+            return ""
         if detail is Detail.NAMES:
-            return self._abridged(" ".join(call.paths), chars, 0)
+            return self.abridged(" ".join(call.paths), chars, 0)
         # Values keep their names, since a name is often all that marks a secret.
-        pairs = (f"{name}={value}" for name, value in call.input.items())
-        return self._abridged(" ".join(pairs), chars, 0)
+        pairs = (
+            f"{name}={MASK if secrecy_of(str(name)) > Secrecy.MAYBE else value}" for name, value in call.input.items()
+        )
+        return self.abridged(" ".join(pairs), chars, 0)
 
     def tool_of(self, call: Call) -> str:
-        return self._abridged(call.tool, 80, 0)
+        return self.abridged(call.tool, 80, 0)
 
     def _render(self, indexes: Iterable[int], detail: Detail) -> str:
-        rows, expected = [*(self._goal if self._shows_text(detail) else ()), "CONVERSATION"], 0
+        rows, expected = [*(() if detail is Detail.NAMES else self.goal), "CONVERSATION"], 0
         for index in indexes:
             if index > expected:
                 rows.append(f"({index - expected} messages left out)")
@@ -83,32 +87,43 @@ class Skeleton:
             expected = index + 1
         return "\n".join(filter(None, rows))
 
-    def _shows_text(self, detail: Detail) -> bool:
-        return self._include_text and detail is not Detail.NAMES
-
     @cached_property
-    def _goal(self) -> list[str]:
-        prompts = [message.texts for message in self._messages if message.role == "user" and message.texts]
-        sizes = _HEAD_AND_TAIL[Detail.FULL]
-        return ["GOAL", *(f"- {self._abridged(' '.join(texts), *sizes)}" for texts in prompts[-GOAL_PROMPTS:])]
+    def goal(self) -> list[str]:
+        """Its rows in the state. A fixed goal was written for Jev, so it is sent even if prompts are withheld."""
+        if self._settings.goal and self._settings.state_include_text:
+            return ["GOAL", f"- {self._text(self._settings.goal, FIXED_GOAL_CHARS)}"]
+        if "user" in self._withheld or not self._settings.text_chars:
+            return []
+        prompts = [each.texts for each in self._messages if each.role == "user" and each.texts and not each.from_host]
+        chars = self._settings.text_chars
+        return ["GOAL", *(f"- {self._text(' '.join(texts), chars)}" for texts in prompts[-GOAL_PROMPTS:])]
+
+    def _withholds_text_of(self, message: Message) -> bool:
+        """What the host wrote, such as a summary, may repeat the words of any kind that is withheld."""
+        return bool(self._withheld) if message.from_host else message.role in self._withheld
 
     def _block(self, index: int, detail: Detail) -> str:
         message, rows = self._messages[index], []
-        if self._shows_text(detail):
-            sizes = _HEAD_AND_TAIL[detail]
-            rows += [f" thinks: {self._abridged(text, *sizes)}" for text in message.reasoning if text]
-            rows += [f" says: {self._abridged(text, *sizes)}" for text in message.texts]
-        rows += [f" file: {self._abridged(name, INPUT_CHARS, 0)}" for name in message.files]
+        chars = self._settings.text_chars if detail is Detail.FULL else min(self._settings.text_chars, SHORT_TEXT_CHARS)
+        if chars and detail is not Detail.NAMES and not self._withholds_text_of(message):
+            rows += [f" thinks: {self._text(text, chars)}" for text in message.reasoning if text]
+            rows += [f" says: {self._text(text, chars)}" for text in message.texts]
+        # `JEV_STATE_INCLUDE_TEXT=0` has always let the names of attached files through. `JEV_WITHHOLD` does not.
+        if message.role not in names_in(self._settings.withhold):
+            rows += [f" file: {self.abridged(name, INPUT_CHARS, 0)}" for name in message.files]
         for number, call in enumerate(message.calls, self._first_numbers[index]):
             shown = self.input_of(call, INPUT_CHARS if detail is Detail.FULL else 120, detail)
             rows.append(f" {label(number)} {self.tool_of(call)} {shown} -> {call.status} {len(call.result)} chars")
         return "\n".join([f"#{index} {message.role}", *rows]) if rows else ""
 
-    def _abridged(self, text: str, head: int, tail: int) -> str:
+    def _text(self, text: str, chars: int) -> str:
+        return self.abridged(text, chars - chars // 3, chars // 3)
+
+    def abridged(self, text: str, head: int, tail: int) -> str:
         start, end = head + MARGIN_AFTER_HEAD, tail + MARGIN_BEFORE_TAIL if tail else 0
         if len(text) > start + end:
             text = f"{text[:start]}\n{text[len(text) - end :]}"
-        text = " ".join(masked(text, self._keys).split())
+        text = " ".join(masked(text, self._secrets).split())
         if len(text) > head + tail:
             text = f"{text[:head]}…{text[len(text) - tail :]}"
         return well_formed(text)

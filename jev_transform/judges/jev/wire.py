@@ -1,4 +1,4 @@
-"""The System One request and reply, and our two questions."""
+"""The System One request and reply, and the questions that we ask."""
 
 from typing import Any
 
@@ -49,9 +49,27 @@ def questions_about(number: int, name: str) -> dict[str, Question]:
     }
 
 
+def questions_about_run(number: int, name: str) -> dict[str, Question]:
+    return {
+        f"routine_{number}": Question(
+            f"Are these lines routine repetition? {name}",
+            Criteria("They report progress or success, again and again.", "Each line carries facts of its own."),
+        ),
+        f"hurts_{number}": Question(
+            f"Would removing these lines hurt the next decision in the task? {name}",
+            Criteria("The next step needs something that they say.", "Their first and last line tell enough."),
+        ),
+    }
+
+
 def score_in(reply: Reply, number: int) -> Score | None:
-    match reply.answers.get(f"keep_call_{number}"), reply.answers.get(f"keep_result_{number}"):
-        case {"noul": int() | float() as call}, {"noul": int() | float() as result}:
-            sound = all(0 <= value <= 1 and not isinstance(value, bool) for value in (call, result))
-            return Score(call, result) if sound else None
+    call, result = probability(reply, f"keep_call_{number}"), probability(reply, f"keep_result_{number}")
+    return None if call is None or result is None else Score(call, result)
+
+
+def probability(reply: Reply, question: str) -> float | None:
+    """None for an answer that is missing, or not a number from 0 to 1."""
+    match reply.answers.get(question):
+        case {"noul": int() | float() as value} if 0 <= value <= 1 and not isinstance(value, bool):
+            return value
     return None

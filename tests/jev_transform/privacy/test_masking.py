@@ -1,13 +1,16 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from jev_transform.conversation.calls import make_call
 from jev_transform.conversation.transcript import Kind, Message, Status
-from jev_transform.privacy.masking import masked
+from jev_transform.privacy.masking import masked, printable, shareable
 from tests.doubles.jev import JevDouble
 from tests.jev_transform.judges.jev.asking import Asker, prompt, read, run
 
 WORD = "zebrazebrazebra"
 """A made-up secret that only its surroundings give away."""
+UUID = "00c0ffee-face-4bad-8bad-0000deadbeef"
 
 
 def sent(messages, **settings):
@@ -40,6 +43,47 @@ def sent(messages, **settings):
         f"eyJhbGciOi.{WORD}.{WORD}",
         f"-----BEGIN RSA PRIVATE KEY-----\n{WORD}\n-----END RSA PRIVATE KEY-----",
         "the value 7zebra4Kq9Xw2LmP5vB",
+        "the value zebra/K7mDe/Nb3PxR+fi9/CyQw2E/aT5uV0h",
+        f"SECRET_KEY_BASE_2={WORD} rails s",
+        f"env PGPASSWORD=a,b;c&{WORD} psql",
+        f"TOKEN=$'{WORD}' make",
+        f"TOKEN='a'\"{WORD}\" make",
+        f"TOKEN=two\\ {WORD} make",
+        f"$env:STRIPE_KEY_LIVE = '{WORD}'",
+        f"set -gx NPM_TOKEN {WORD}",
+        f"ENV API_KEY {WORD}",
+        f"aws configure set aws_secret_access_key {WORD}",
+        f"git config --global github.token {WORD}",
+        f"npm config set //example.com/:_authToken {WORD}",
+        f"deploy --token-for-staging={WORD}",
+        f"deploy --client-secret \\\n  {WORD}",
+        f"keytool -storepass {WORD}",
+        f"run(['deploy', '--password', '{WORD}'])",
+        f'os.environ["API_TOKEN"] = "{WORD}"',
+        f'headers.set("X-Auth-Token", "{WORD}")',
+        f"const apiKeyProd: string = `{WORD}`",
+        f"'secret' => '{WORD}',",
+        f'token := "{WORD}"',
+        f'private_key = """\n{WORD}\n"""',
+        f'"api_keys": ["first", "{WORD}"]',
+        f"db:\n  password: correct horse {WORD}\n  port: 1",
+        f"token: |\n  {WORD}",
+        f"- name: DB_PASSWORD\n  value: {WORD}",
+        f'<add key="ApiKey" value="{WORD}"/>',
+        f"<password>two {WORD}</password>",
+        f"**Password:** {WORD}",
+        f"Server=db;Pwd={WORD};Database=app",
+        f"machine example.com login me password {WORD}",
+        f"ALTER USER app WITH PASSWORD '{WORD}'",
+        f"CREATE USER app IDENTIFIED BY '{WORD}'",
+        f"curl -sSu me:{WORD} localhost",
+        f"curl --proxy-user 'me:two {WORD}' localhost",
+        f"curl -ume:{WORD} localhost",
+        f"redis-cli -h db -a {WORD} ping",
+        f"echo {WORD} | docker login -u me --password-stdin",
+        f"gh secret set DEPLOY --body {WORD}",
+        f"https://me:a/{WORD}@example.com/",
+        f"https://example.com/maps?key={WORD}",
     ],
     ids=lambda text: text[:30],
 )
@@ -53,14 +97,44 @@ def test_secret_is_hidden(text):
         "pytest tests/test_tokenizer.py -k test_key_is_never_logged",
         "Read src/auth/AuthenticationProviderFactory.java and fix the password check.",
         "git log --oneline -20 https://example.com/a/b?page=2",
+        "max_tokens=4096 author=Ada monkey=banana token_count=twelve --key-file ~/.ssh/deploy",
+        "token = read_token(path)\npassword: str\nrows.sort(key=len)",
+        'curl -H "X-Api-Key: $API_KEY" --token "${TOKEN}" http://localhost:3000/@vite/client',
+        "docker run -u 1000:1000 -p 8080:80 app && mkdir -p out && git push -u origin main",
+        f"The session {UUID} keeps its auth token in a cookie, and the token is refreshed daily.",
     ],
 )
 def test_ordinary_text_is_left_as_it_is(text):
     assert masked(text) == text
 
 
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        (f"API_KEY_PROD={UUID} make", "API_KEY_PROD=[masked] make"),
+        (f"npm config set _authToken {UUID}", "npm config set _authToken [masked]"),
+        (f"curl --user=me:{WORD} localhost", "curl --user=me:[masked] localhost"),
+    ],
+)
+def test_jev_sees_a_command_with_only_its_secret_hidden(command, shown):
+    body = sent([prompt(), run(command)])
+
+    assert body.count(f"command={shown}") == 3
+
+
+def test_control_and_direction_characters_are_spelt_out():
+    text = "a\x1b[2J\u202eb\x9b\r\n\t\ud800é"
+
+    assert printable(text) == r"a\x1b[2J\u202eb\x9b\r\n\t\ud800é"
+    assert shareable(f"{text} token={WORD}", lines=True) == "a\\x1b[2J\\u202eb\\x9b\\r\n\t\\ud800é token=[masked]"
+
+
 def test_secrets_in_a_command_a_header_a_url_and_the_users_text_never_reach_jev():
-    arguments = {"url": f"https://example.com/?token={WORD}", "headers": {"Authorization": WORD}, "password": WORD}
+    arguments = {
+        "url": f"https://example.com/?token={WORD}",
+        "headers": {"Authorization": WORD},
+        "pin_secret": f"a {WORD}",
+    }
     fetches = [make_call("fetch", Kind.WEB, {name: value}, Status.OK) for name, value in arguments.items()]
     messages = [prompt(f"The token is {WORD}"), run(f"API_KEY={WORD} make"), Message(role="assistant", calls=fetches)]
 
@@ -78,22 +152,25 @@ def test_abridging_does_not_part_a_secret_from_what_marks_it():
     assert "zebra" not in sent([prompt("Some words. " * 200 + key), run(padded)])
 
 
-@pytest.mark.parametrize(
-    "unit",
-    [
-        "a1",
-        "-",
-        "://a",
-        'key="',
-        "--key",
-        " -u",
-        "mysql ",
-        "bearer ",
-        "sk-eyJ",
-        "-----BEGIN PRIVATE KEY-----",
-    ],
-    ids=repr,
-)
-def test_megabytes_of_near_matches_are_masked_within_the_test_timeout(unit):
-    """A pattern that took quadratic time would need hours."""
-    assert "zebra" not in masked(f"{unit * (2_000_000 // len(unit))}\n\ntoken={WORD}")
+PIECES = [
+    *("a1", "Aa", "-", "://a", "://a:", "key", "key=", 'key="', "--key", "--key ", "token", "tokens=1,", "password"),
+    *(" -u", " -ua:1", "mysql ", "bearer ", "sk-eyJ", "_sk-", "BEGIN PRIVATE KEY", "echo ", "set ", "value", "cookie"),
+    *("\\", '"', "'", '"""', "`", "[", "<", ">", ":", "=", ",", " ", "\n", "$", "(", "|", "\ud800", "é"),
+]
+
+
+@settings(max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_any_text_is_masked_without_a_crash_and_hides_a_known_secret(text):
+    assert "zebra" not in masked(f"{text}{WORD}{text}", (WORD,))
+    assert printable(shareable(text)) == shareable(text)
+
+
+FOUND_BY_FUZZING = ["cookie\\'BEGIN PRIVATE KEYtoken ", "\\'login auth [", "token \u201c"]
+
+
+@pytest.mark.parametrize("unit", [*(each for each in PIECES if len(each) > 1), *FOUND_BY_FUZZING], ids=ascii)
+def test_a_long_run_of_near_matches_is_masked_within_the_test_timeout(unit):
+    """A pattern that took quadratic time would need many minutes."""
+    size = 1_000_000 if unit in FOUND_BY_FUZZING else 200_000
+    assert "zebra" not in masked(f"{unit * (size // len(unit))}\n\n token={WORD}")

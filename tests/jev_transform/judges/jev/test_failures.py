@@ -1,16 +1,20 @@
 import socket
+import ssl
 import threading
 import time
 from email.utils import formatdate
 
+import anyio
 import pytest
+import trustme
 
-from jev_transform.judges.jev.judge import BILLING_PAUSE_S, FAILURES_BEFORE_PAUSE, PAUSE_S
+from jev_transform.judges.jev.judge import BILLING_PAUSE_S
 from jev_transform.judges.jev.refusals import refusal
 from tests.doubles.jev import BAD_KEY, KEY, TOO_MANY_TOKENS, JevDouble
 from tests.doubles.server import Response
 from tests.jev_transform.judges.jev.asking import Asker, first, prompt, read, reads, run
 
+FAILURES_BEFORE_PAUSE, PAUSE_S = 3, 300
 AT_ONCE = {"retry-after-ms": "0"}
 BAD_REQUEST = Response(400, {"detail": "Unknown model."})
 FIREWALL = Response(403, b"<html>Sorry, you have been blocked</html>", {"Content-Type": "text/html"})
@@ -187,7 +191,7 @@ def test_broken_certificate_setting_is_named(monkeypatch, tmp_path):
 def test_service_that_is_down_keeps_every_call():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        asker = Asker(JEV_PROVIDER="jeff", JEV_BASE_URL=f"http://127.0.0.1:{unheard.getsockname()[1]}")
+        asker = Asker(JEV_PROVIDER="jeff", JEV_BASE_URL=f"http://127.0.0.1:{unheard.getsockname()[1]}", JEV_RETRIES=0)
         assert asker.ask(reads(1)) == {}
 
     assert "cannot be reached" in asker.warnings[0]
@@ -265,3 +269,50 @@ def test_batches_run_together_up_to_the_cap_on_connections_that_are_reused():
 
     assert len(jev.received) == 18
     assert len({each.port for each in jev.received}) == 3
+
+
+def test_connection_that_is_refused_at_first_is_tried_again(monkeypatch):
+    connect, refusals = anyio.connect_tcp, [ConnectionRefusedError()] * 2
+
+    async def coming_up(*arguments, **options):
+        if refusals:
+            raise refusals.pop()
+        return await connect(*arguments, **options)
+
+    monkeypatch.setattr(anyio, "connect_tcp", coming_up)
+    with JevDouble() as jev:
+        asker = Asker(jev)
+        assert asker.ask(reads(1)) and not refusals and not asker.warnings
+
+
+def test_the_user_sets_the_retries_the_wait_after_a_failure_and_the_pause():
+    assert always(Response(503, {}, AT_ONCE), JEV_RETRIES=4)[1] == 5
+    with JevDouble(interfere=lambda _: BAD_REQUEST) as jev:
+        asker = Asker(jev, JEV_RETRY_DELAY_MS=2000, JEV_PAUSE_AFTER_FAILURES=2, JEV_PAUSE_MS=60_000)
+        counts = []
+        for asker.now in (0, 1, 2, 61, 62):
+            asker.ask(reads(1))
+            counts.append(len(jev.received))
+
+    assert counts == [1, 1, 2, 2, 3]
+
+
+@pytest.mark.parametrize("trusted_by", ["the system", "SSL_CERT_FILE", "nobody"])
+def test_a_companys_own_authority_is_trusted_only_if_the_system_or_the_user_trusts_it(
+    trusted_by, monkeypatch, tmp_path
+):
+    authority, context, bundle = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tmp_path / "authority.pem"
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(bundle)
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    if trusted_by == "SSL_CERT_FILE":
+        monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
+    if trusted_by == "the system":  # A test may not write to the real store, so the call that loads it loads ours.
+        monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", lambda self: self.load_verify_locations(bundle))
+    with JevDouble().use_tls(context) as jev:
+        asker = Asker(jev)
+        scores = asker.ask(reads(1))
+
+    assert bool(scores) == bool(jev.received) == (trusted_by != "nobody")
+    assert ["is not trusted" in warning for warning in asker.warnings] == ([] if scores else [True])

@@ -107,3 +107,28 @@ def test_https_and_loopback_urls_are_accepted(given, url):
 def test_every_other_url_is_refused(url):
     with pytest.raises(SettingsError, match="JEV_BASE_URL is refused"):
         checked_url(url)
+
+
+@pytest.mark.parametrize(
+    ("variables", "url"),
+    [
+        ({"TYPESAFE_BASE_URL": "https://gateway.example/jev/"}, "https://gateway.example/jev/v1/systemone"),
+        ({"TYPESAFE_BASE_URL": "https://a.example", "JEV_BASE_URL": "b.example"}, "https://b.example/v1/systemone"),
+        ({"TYPESAFE_BASE_URL": "https://a.example", "JEV_PROVIDER": "jeff"}, "http://localhost:8000/v1/systemone"),
+    ],
+)
+def test_the_official_sdks_variable_moves_typesafe_alone(variables, url):
+    assert choose_endpoint(parse_settings({"TYPESAFE_API_KEY": "made-up", **variables})[0]).url == url
+
+
+def test_the_official_sdks_variable_obeys_the_https_rule():
+    settings, _ = parse_settings({"TYPESAFE_API_KEY": "made-up", "TYPESAFE_BASE_URL": "http://gateway.example"})
+    with pytest.raises(SettingsError, match="TYPESAFE_BASE_URL is refused"):
+        choose_endpoint(settings)
+
+
+@pytest.mark.parametrize(("variable", "key"), [("Work_Key", "theirs"), ("none", "")])
+def test_the_user_names_the_keys_variable_or_sends_none(variable, key):
+    values = {"JEV_PROVIDER": "typesafe", "TYPESAFE_API_KEY": "usual", "Work_Key": "theirs"}
+
+    assert choose_endpoint(parse_settings({**values, "JEV_API_KEY_ENV": variable})[0]).key == key

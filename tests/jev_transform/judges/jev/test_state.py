@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from jev_transform import compact_messages
 from jev_transform.conversation.transcript import Message, Status
 from tests.doubles.jev import KEY, JevDouble
-from tests.jev_transform.judges.jev.asking import Asker, prompt, read, reads, run
+from tests.doubles.server import Response
+from tests.jev_transform.judges.jev.asking import Asker, first, prompt, read, reads, run
 from tests.paths import ROOT
 
 ESSAY = "Opening words. " + "The middle goes on and on. " * 100 + "Closing words."
@@ -124,3 +125,39 @@ def test_half_a_surrogate_pair_never_reaches_jev():
 
     assert "y🙂…" in body["state"]
     assert "path=\ufffd.py" in body["state"]
+
+
+WORDS = {"user": ["aardvark", "antelope"], "assistant": ["badger", "buffalo"], "inputs": ["cheetah", "cougar"]}
+TALK = [
+    Message(role="user", texts=("So far: aardvark, badger, cheetah.",), from_host=True),
+    Message(role="user", texts=("An aardvark.",), files=("antelope.pdf",)),
+    replace(read("cheetah.py", text="A badger."), reasoning=("A buffalo.",)),
+    run("cougar --all"),
+]
+
+
+@pytest.mark.parametrize("firewall", [False, True])
+@pytest.mark.parametrize("kind", WORDS)
+def test_no_word_of_a_withheld_kind_is_in_any_request(kind, firewall):
+    with JevDouble(interfere=first(Response(403, b"<html>"), times=firewall)) as jev:
+        assert len(Asker(jev, JEV_WITHHOLD=kind).ask(TALK)) == 2
+
+    sent = str([each.body for each in jev.received])
+    assert {each: [word in sent for word in words] for each, words in WORDS.items()} == {
+        each: [each != kind] * 2 for each in WORDS
+    }
+
+
+def test_a_fixed_goal_replaces_the_prompts_and_the_hosts_notes_are_never_the_goal():
+    assert bodies(TALK)[0]["state"].startswith("GOAL\n- An aardvark.\nCONVERSATION")
+    for withhold in ("none", "user"):
+        (body,) = bodies(TALK, JEV_GOAL="Ship it, token=zebra", JEV_WITHHOLD=withhold)
+        assert body["state"].startswith("GOAL\n- Ship it, token=[masked]\nCONVERSATION")
+    assert "Ship" not in str(bodies(TALK, JEV_GOAL="Ship it", JEV_STATE_INCLUDE_TEXT=0))
+
+
+def test_the_user_sets_how_much_of_a_text_is_sent():
+    messages = [prompt(ESSAY), read("a.py")]
+
+    assert bodies(messages, JEV_TEXT_CHARS=18)[0]["state"].count(" Opening word…words.\n") == 2
+    assert "word" not in bodies(messages, JEV_TEXT_CHARS=0)[0]["state"]
