@@ -10,6 +10,8 @@ from jev_transform.privacy.names import HINT, Secrecy, secrecy_of
 
 Span = tuple[int, int]
 
+OPENING_CHARS = 100
+
 _NAME = re.compile(rf"(?<![\w.-])(?=[\w.-]*?(?i:{HINT}))[\w.-]++")
 _QUOTE = r"""(?:\\{0,3}["'`])"""
 
@@ -38,9 +40,9 @@ _QUOTED = r"""
 """
 # A comma, semicolon or ampersand ends a bare value only if a space or another name follows it.
 _BARE = r"""(?:\\\ |[^\s"'`&,;]|[&,;](?![\s"'`&]|\Z|[\w.-]{1,40}=))++"""
-# A shell joins quoted pieces that touch. Their number is bounded, since a value that is passed over is searched again.
+# A shell joins quoted pieces that touch.
 _JOINED = rf"""(?=["'][^\s,;:)\]}}]){_QUOTED}|(?<=["'])\w++"""
-_VALUE = re.compile(rf"(?:{_QUOTED}|{_BARE})(?:{_JOINED}){{0,8}}+", re.VERBOSE)
+_VALUE = re.compile(rf"(?:{_QUOTED}|{_BARE})(?:{_JOINED})*+", re.VERBOSE)
 _LIST = re.compile(rf"\[\s{{0,40}}(?:{_QUOTED},?\s{{0,40}})++\]?", re.VERBOSE)
 _REST_OF_LINE = re.compile(r"[^\n]++")
 _REST_OF_HEADER = re.compile(r"""[^\n"']++""")
@@ -113,8 +115,9 @@ def _value_after(name: re.Match[str]) -> re.Match[str] | None:
             return _REST_OF_HEADER.match(text, start)
         if secrecy is Secrecy.PASSWORD and link[0].endswith(" ") and _begins_line(name):
             return _REST_OF_LINE.match(text, start)
-    value = _VALUE.match(text, start)
-    return value if value and _is_secret(value[0], name, link, secrecy) else None
+    # A value that is no secret is searched for further names. Reading all of it first would take quadratic time.
+    opening = _VALUE.match(text, start, start + OPENING_CHARS)
+    return _VALUE.match(text, start) if opening and _is_secret(opening[0], name, link, secrecy) else None
 
 
 def _is_secret(value: str, name: re.Match[str], link: re.Match[str], secrecy: Secrecy) -> bool:

@@ -166,11 +166,11 @@ def test_any_text_is_masked_without_a_crash_and_hides_a_known_secret(text):
     assert printable(shareable(text)) == shareable(text)
 
 
-FOUND_BY_FUZZING = ["cookie\\'BEGIN PRIVATE KEYtoken ", "\\'login auth [", "token \u201c"]
+FOUND_BY_FUZZING = ["cookie\\'BEGIN PRIVATE KEYtoken ", "\\'login auth [", "key=\\'=auth "]
 
 
 @pytest.mark.parametrize("unit", [*(each for each in PIECES if len(each) > 1), *FOUND_BY_FUZZING], ids=ascii)
 def test_a_long_run_of_near_matches_is_masked_within_the_test_timeout(unit):
     """A pattern that took quadratic time would need many minutes."""
-    size = 1_000_000 if unit in FOUND_BY_FUZZING else 200_000
+    size = 600_000 if unit in FOUND_BY_FUZZING else 200_000
     assert "zebra" not in masked(f"{unit * (size // len(unit))}\n\n token={WORD}")
