@@ -12,7 +12,7 @@ const INSTALLED_WORKER = ""
 const NAME = "jev-compaction"
 const PROTOCOL = 2
 const DEADLINE_MS = 4000
-const GUARD_MS = 1500
+const GUARD_MS = 3000
 const PING_MS = 1000
 const LONGEST_WAIT_MS = 120_000
 const BYTES_PER_EXTRA_MS = 4000
@@ -23,7 +23,7 @@ const LONGEST_FRAME = 64 * 2 ** 20
 const GARBLED = "wrote something that is not a frame"
 const LATE = "did not answer in time"
 const SLOW_SESSION = "A session took too long to read, so its request went out with no new cuts."
-const NO_RECALL = "Recall is not available now. If that call only read something, it is safe to repeat it."
+const NO_RECALL = "Recall is not available now. Run the tool again only if it changes nothing."
 const MARKER_REFUSED =
   "Not run: this call holds a [jev: ...] marker, which stands for text that was cut from this conversation. " +
   "Read the file again to get the real text, then repeat the call with it."
@@ -171,7 +171,10 @@ function superviseWorker(hello: Hello, log: Log) {
     })
     // An idle worker must not keep the host alive. It exits when its stdin closes.
     for (const handle of [child, child.stdin, child.stdout, child.stderr] as Json[]) handle.unref?.()
-    worker = { child, ready: exchange(child, { type: "hello", protocol: PROTOCOL, ...hello }) }
+    worker = {
+      child,
+      ready: exchange(child, { type: "hello", protocol: PROTOCOL, installed: Boolean(INSTALLED_WORKER), ...hello }),
+    }
   }
 
   /** The reply, with the length of the line that asked for it as `asked`. */
@@ -375,6 +378,32 @@ const ACTIONS = ["shape", "truncate", "remove", "drop_reasoning", "drop_message"
 
 const fromHost = (call: () => Promise<Json>, ms = 1000) => within(ms, call)
 
+const REREAD_MS = 10_000
+
+/**
+ * Gives a session's record, with its title, parent and folder. It is read for each new prompt. Later in the turn it
+ * is refreshed without waiting, because the host names a session only after its first request.
+ */
+function sessionReader(read: (session: string) => Promise<Json>) {
+  const known = new Map<string, { prompt: string; readAt: number; record?: Json }>()
+  return async (session: string, prompt: string): Promise<Json> => {
+    const last = known.get(session)
+    if (last && last.prompt === prompt && performance.now() < last.readAt + REREAD_MS) return last.record ?? {}
+    if (known.size >= MOST_SESSIONS) known.clear()
+    const entry = { prompt, readAt: performance.now(), record: last?.record }
+    known.set(session, entry)
+    const reading = fromHost(() => read(session)).then((record) => (entry.record = record ?? entry.record))
+    if (!last || last.prompt !== prompt) await reading
+    return entry.record ?? {}
+  }
+}
+
+/** Both generations take an error thrown before a call as that call's result, and go on with the turn. */
+async function refuseIfHarmful(link: Link, session: string, tool: string, input: Json) {
+  const refusal = await link.guard(session, tool, input)
+  if (refusal) throw new Error(refusal)
+}
+
 /** Filters in place: the host goes on with its own array. */
 function leaveOut(items: Json[], gone: Set<Json>) {
   let kept = 0
@@ -388,8 +417,6 @@ const isSigned = (metadata: Json) => Boolean(metadata) && Object.keys(metadata).
 // ---- opencode 1.x
 
 const FIRST_WITH_TOOLS = "1.15.13"
-const FIRST_TO_DROP_THINKING = "1.19.5"
-const SDKS_THAT_DROP_THINKING = ["@ai-sdk/anthropic", "@ai-sdk/google-vertex/anthropic", "@ai-sdk/amazon-bedrock"]
 
 const atLeast = (version: string, least: string) => version.localeCompare(least, "en", { numeric: true }) >= 0
 
@@ -398,15 +425,19 @@ function slim({ info, parts }: Json) {
   const { role, providerID, modelID } = info
   const tokens = info.summary === true ? undefined : info.tokens // a summary reports the history that it replaced
   return {
-    info: { role, providerID, modelID, tokens, time: { created: info.time?.created } },
+    info: { role, providerID, modelID, tokens, time: { created: info.time?.created }, path: { cwd: info.path?.cwd } },
     parts: parts.map(slimPart),
   }
 }
 
-function slimPart({ type, text, ignored, filename, tool, state, metadata }: Json) {
+const sizeOf = ({ mime, url }: Json) => ({ mime, size: url?.length })
+
+function slimPart(part: Json) {
+  const { type, text, ignored, synthetic, filename, tool, state, metadata } = part
   const signed = isSigned(metadata)
-  if (type === "file") return { type, filename, metadata: signed }
-  if (type !== "tool") return { type, text, ignored: ignored ? true : undefined, metadata: signed }
+  if (type === "file") return { type, filename, metadata: signed, ...sizeOf(part) }
+  if (type !== "tool")
+    return { type, text, ignored: ignored || undefined, synthetic: synthetic || undefined, metadata: signed }
   const { status, input, output, error, attachments, time, metadata: extra } = state
   const { exit, interrupted, loaded } = extra ?? {}
   return {
@@ -418,7 +449,7 @@ function slimPart({ type, text, ignored, filename, tool, state, metadata }: Json
       input,
       output,
       error,
-      attachments: attachments?.map(() => 1),
+      attachments: attachments?.map(sizeOf),
       time: { start: time?.start, compacted: time?.compacted },
       metadata: { exit, interrupted, loaded: loaded?.length, output: interrupted ? extra.output : undefined },
     },
@@ -454,6 +485,20 @@ function allowRecall(config: Json) {
   if (typeof rules === "object" && !(RECALL.name in rules)) config.permission = { [RECALL.name]: "allow", ...rules }
 }
 
+function matches(pattern: string, name: string): boolean {
+  const source = pattern
+    .replace(/[.+^${}()|[\]\\]/g, "\\$&")
+    .replaceAll("*", ".*")
+    .replaceAll("?", ".")
+  return new RegExp(`^${source}$`).test(name)
+}
+
+/** The host has no list of an agent's tools, so this follows its rule: the last permission that matches decides. */
+function offersRecall(prompt: Json, rules: Json[]): boolean {
+  const rule = rules.findLast(({ permission }) => matches(permission, RECALL.name))
+  return prompt.tools?.[RECALL.name] !== false && !(rule?.pattern === "*" && rule.action === "deny")
+}
+
 async function server({ client, directory }: Json) {
   if (isOn("JEV_COMPACTION_DISABLED")) return {}
   const version = String((await fromHost(() => client._client.get({ url: "/global/health" })))?.data?.version ?? "")
@@ -470,15 +515,24 @@ async function server({ client, directory }: Json) {
   const done = new WeakMap<Json[], Json>()
   const models = new Map<string, Json>()
 
-  /** Only these fields leave the shim: the host's record also holds the provider's key. */
-  async function modelOf(messages: Json[]) {
-    const { providerID, modelID } = messages.findLast(({ info }) => info.role === "user")?.info.model ?? {}
+  const sessionOf = sessionReader(async (id) => {
+    const [session, agents] = await Promise.all([client.session.get({ path: { id } }), client.app.agents()])
+    const rules = new Map(agents.data?.map(({ name, permission }: Json) => [name, permission]))
+    return { ...session.data, rules }
+  })
+
+  /** Only these fields leave the shim: the host's records also hold the provider's key. */
+  async function modelOf({ providerID, modelID }: Json = {}) {
     const id = providerID ? `${providerID}/${modelID}` : ""
     if (models.has(id)) return models.get(id)
-    const providers = (await fromHost(() => client.config.providers()))?.data?.providers
+    const [listed, config] = await Promise.all([
+      fromHost(() => client.config.providers()),
+      fromHost(() => client.config.get()),
+    ])
+    const providers = listed?.data?.providers
     const { cost, limit, api } = providers?.find((each: Json) => each.id === providerID)?.models?.[modelID] ?? {}
-    const dropsStaleThinking = atLeast(version, FIRST_TO_DROP_THINKING) && SDKS_THAT_DROP_THINKING.includes(api?.npm)
-    const model = { id, apiID: api?.id, cost, limit, dropsStaleThinking }
+    const { auto, reserved } = config?.data?.compaction ?? {}
+    const model = { id, apiID: api?.id, cost, limit, sdk: api?.npm, version, compaction: { auto, reserved } }
     if (providers) models.set(id, model)
     return model
   }
@@ -487,7 +541,12 @@ async function server({ client, directory }: Json) {
     const session = messages.at(-1)?.info.sessionID
     if (!session || done.get(messages) === messages.at(-1)) return
     const occasion = summarising.delete(session) ? "summary" : "request"
-    const { edits } = await link.prune(session, messages.map(slim), { occasion, model: await modelOf(messages) })
+    const prompt = messages.findLast(({ info }: Json) => info.role === "user")?.info ?? {}
+    const model = await modelOf(prompt.model)
+    const { title, parentID: parent, rules, permission } = await sessionOf(session, prompt.id)
+    const recall =
+      hasRecall && offersRecall(prompt, [rules?.get(prompt.agent), permission].filter(Array.isArray).flat())
+    const { edits } = await link.prune(session, messages.map(slim), { occasion, model, recall, title, parent })
     applyEdits(messages, edits)
     done.set(messages, messages.at(-1))
   }
@@ -502,6 +561,7 @@ async function server({ client, directory }: Json) {
   return {
     "experimental.chat.messages.transform": neverThrowing(link.log)(transform),
     "experimental.session.compacting": async (input: Json) => void summarising.add(input?.sessionID),
+    "tool.execute.before": (call: Json, given: Json) => refuseIfHarmful(link, call?.sessionID, call?.tool, given?.args),
     event: async ({ event }: Json) => {
       if (event?.type === "session.deleted") await quietly(() => link.forget(event.properties.info.id))
     },
@@ -517,7 +577,6 @@ async function server({ client, directory }: Json) {
 
 const MOST_FACTS = 20_000
 const EVENTS = ["session.step.started", "session.step.ended", "session.deleted"]
-const PACKAGES_THAT_DROP_THINKING = /\/(anthropic|amazon-bedrock|google-vertex\/messages)$/
 
 /** A message with the answer to each of its calls. The host sends those in messages of their own. */
 type Step = { message: Json; answers: Map<Json, Json> }
@@ -543,18 +602,21 @@ function pair({ message, answers }: Step, answer: Json) {
 }
 
 /** A step in the form that the host stores and exports, without the bytes of its files. */
-function slimStep(step: Step, { created, model, tokens }: Json = {}) {
+function slimStep(step: Step, { type, created, model, tokens }: Json = {}) {
   const content = step.message.content.map((part: Json) => {
     const { type, text, name, input } = part
     const native = isSigned(part.providerMetadata)
-    if (!isCall(part)) return { type, text, native }
+    const file = part.media?.source
+    if (!isCall(part)) return { type, text, native, mime: file?.mediaType, size: file?.data?.length }
     return { type: "tool", name, native, state: { input, ...slimResult(step.answers.get(part)?.result) } }
   })
-  return { type: step.message.role, time: { created }, model, tokens, content }
+  const { role } = step.message
+  return { type: role === "user" ? (type ?? role) : role, time: { created }, model, tokens, content }
 }
 
 function slimResult({ type, value }: Json = {}) {
-  const slimmed = (items: Json[] = []) => items.map(({ type, text }) => ({ type, text }))
+  const slimmed = (items: Json[] = []) =>
+    items.map(({ type, text, mime, uri }) => ({ type, text, mime, size: uri?.length }))
   if (!type) return { status: "running" }
   if (type === "content") return { status: "completed", content: slimmed(value) }
   if (value?.error) return { status: "error", error: { message: value.error.message }, content: slimmed(value.content) }
@@ -585,17 +647,15 @@ function applyStepEdits(messages: Json[], steps: Step[], edits: Edit[]) {
 async function setup(ctx: Json) {
   // opencode 1.19 calls this too, with no sessions to hook.
   if (!ctx.session?.hook || isOn("JEV_COMPACTION_DISABLED")) return
-  const hello = {
-    host: "opencode2",
-    actions: ACTIONS,
-    version: ctx.app?.version,
-    directory: ctx.location?.directory,
-    recall: true,
-  }
+  const [version, directory] = [ctx.app?.version, ctx.location?.directory]
+  const hello = { host: "opencode2", actions: ACTIONS, version, directory, recall: true }
   const link = connect(hello, (_, text) => console.error(`${NAME}: ${text}`))
   // What the hook's messages lack, by their id: type, time, model and usage.
   const facts = new Map<string, Json>()
   const models = new Map<string, Json>()
+  /** When each session's cache was last renewed by a request that is not part of the conversation. */
+  const warmed = new Map<string, number>()
+  const sessionOf = sessionReader((sessionID) => ctx.session.get({ sessionID }))
   const storedMessages = async (sessionID: string): Promise<Json[]> =>
     (await fromHost(() => ctx.session.context({ sessionID }), DEADLINE_MS)) ?? []
 
@@ -605,8 +665,8 @@ async function setup(ctx: Json) {
     if (models.has(id)) return models.get(id)
     const listed = (await fromHost(() => ctx.model.list()))?.data
     const record = listed?.find((each: Json) => each.providerID === providerID && each.id === name) ?? {}
-    const dropsStaleThinking = PACKAGES_THAT_DROP_THINKING.test(record.package)
-    const model = { id, apiID: record.modelID, cost: record.cost?.[0], limit: record.limit, dropsStaleThinking }
+    const { modelID: apiID, cost, limit, package: sdk, settings } = record
+    const model = { id, apiID, cost, limit, sdk, version, directory, cacheTtl: settings?.cache?.ttl }
     if (listed) models.set(id, model)
     return model
   }
@@ -632,12 +692,25 @@ async function setup(ctx: Json) {
       facts.set(id, { type, created: time?.created, model, tokens })
   }
 
-  async function transform({ sessionID, model, messages }: Json, occasion: string) {
-    await learnFacts(sessionID, messages)
-    const steps = stepsOf(messages, facts)
+  /** `history` is `messages`, or all of them but the last. */
+  async function transform({ sessionID, model, messages, tools }: Json, occasion: string, history = messages) {
+    await learnFacts(sessionID, history)
+    const steps = stepsOf(history, facts)
     const slimmed = steps.map((step) => slimStep(step, facts.get(step.message.id)))
-    const { edits } = await link.prune(sessionID, slimmed, { occasion, model: await modelOf(model) })
+    const prompt = steps.findLast(({ message }) => message.role === "user")?.message.id
+    const { title, parentID: parent } = await sessionOf(sessionID, prompt)
+    const record = { ...(await modelOf(model)), warmedAt: warmed.get(sessionID) }
+    if (occasion === "request") warmed.delete(sessionID)
+    const recall = tools && RECALL.name in tools
+    const { edits } = await link.prune(sessionID, slimmed, { occasion, model: record, recall, title, parent })
     applyStepEdits(messages, steps, edits)
+  }
+
+  /** Keeping the cache warm, and `/btw`, add one prompt to the history. With our cuts, they find the same cache. */
+  async function transformAside(event: Json) {
+    await transform(event, "summary", event.messages.slice(0, -1))
+    if (warmed.size >= MOST_SESSIONS) warmed.clear()
+    warmed.set(event.sessionID, Date.now())
   }
 
   async function recall({ query }: Json, { sessionID }: Json) {
@@ -647,9 +720,12 @@ async function setup(ctx: Json) {
     return { content: [{ type: "text", text }, ...(calls?.[call].state.content?.filter(isFile) ?? [])] }
   }
 
-  const hook = neverThrowing(link.log)(transform)
+  const safely = neverThrowing(link.log)
+  const hook = safely(transform)
   await ctx.session.hook("context", (event: Json) => hook(event, "request"))
   await ctx.session.hook("compaction", (event: Json) => hook(event, "summary"))
+  await ctx.session.hook("generate", safely(transformAside))
+  await ctx.tool.hook("execute.before", (call: Json) => refuseIfHarmful(link, call?.sessionID, call?.tool, call?.input))
   const { name, description, query } = RECALL
   const input = { type: "object", properties: { query }, required: ["query"] }
   await ctx.tool.transform((tools: Json) =>

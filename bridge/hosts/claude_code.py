@@ -1,7 +1,9 @@
 """Claude Code: the steps that its shim sends, and its JSONL transcripts. Both hold Anthropic's content blocks."""
 
 import os
-from collections.abc import Hashable, Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,9 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from bridge.hosts import Host, Recording, Setup
-from jev_transform.conversation.transcript import Kind, Message, Usage
+from bridge.hosts.opencode_model import seconds_in
+from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.transcript import Kind, Media, Message, Usage
 from jev_transform.library.blocks import Block, as_blocks, changed_blocks
 from jev_transform.library.steps import Role, Row, Step, changed_parts, steps_in
 from jev_transform.provider.model import Model
@@ -32,6 +36,12 @@ KINDS = {
 PLUGIN_FILES = (".claude-plugin/plugin.json", "hooks/hooks.json", "hooks/register.ts", "hooks/steps.ts")
 NO_MODEL = "<synthetic>"
 """Named as the author of notices, such as an API error, that look like replies."""
+
+# How the host begins the messages that it writes in the user's place.
+_HOST_NOTE = re.compile(
+    r"\s*(?:<(?:task-notification|teammate-message|system-reminder|local-command-\w+|bash-std(?:out|err))\b"
+    r"|\[Request interrupted by user|This session is being continued from a previous conversation)"
+)
 
 
 class _Usage(Struct):
@@ -61,6 +71,7 @@ class _Line(Struct, rename="camel"):
     timestamp: datetime | None = None
     is_sidechain: bool = False
     is_compact_summary: bool = False
+    cwd: str = ""
 
 
 class _Step(_Message):
@@ -68,6 +79,16 @@ class _Step(_Message):
 
     fixed: bool = False
     """Its results come with something, such as an image, that neither a rebuilt row nor the archive could hold."""
+    media: tuple[Media, ...] = ()
+    directory: str = ""
+
+
+class _Model(Struct):
+    id: str = ""
+    context_limit: int = 0
+    """The whole window."""
+    summary_at: int | None = msgspec.field(default=None, name="autoCompactThreshold")
+    cache_ttl: str = msgspec.field(default="", name="cacheTtl")
 
 
 _step_decoder = msgspec.json.Decoder(_Step)
@@ -76,12 +97,15 @@ _step_decoder = msgspec.json.Decoder(_Step)
 def read_message(raw: Raw) -> Message:
     sent = _step_decoder.decode(raw)
     steps = steps_in([_row(0, sent)])
-    message = steps[0].message(_kind_of) if steps else Message(role=sent.role)
-    return replace(message, calls=tuple(replace(call, carries_rules=sent.fixed) for call in message.calls))
+    message = _neutral(steps[0]) if steps else Message(role=sent.role)
+    calls = tuple(replace(call, carries_rules=sent.fixed) for call in message.calls)
+    return replace(message, calls=calls, media=sent.media, directory=sent.directory)
 
 
 def read_model(raw: Raw) -> Model:
-    return msgspec.json.decode(raw, type=Model | None) or Model()
+    model = msgspec.json.decode(raw, type=_Model | None) or _Model()
+    limit = model.summary_at or model.context_limit
+    return Model(id=model.id, context_limit=limit, window=model.context_limit, cache_life_s=seconds_in(model.cache_ttl))
 
 
 def read_recording(values: list[Any]) -> Recording | None:
@@ -89,7 +113,7 @@ def read_recording(values: list[Any]) -> Recording | None:
     if not lines:
         return None
     stretches: list[list[Row]] = [[]]
-    for at, line in _first_copies(lines):
+    for at, line in _first_copies(_results_after_calls(lines)):
         if line.is_compact_summary and stretches[-1]:
             stretches.append([])
         stretches[-1].append(_row(at, line.message))
@@ -99,7 +123,13 @@ def read_recording(values: list[Any]) -> Recording | None:
 
 
 def _kind_of(use: Block) -> Kind:
-    return KINDS.get(use.name, Kind.OTHER)
+    return KINDS.get(use.name) or guessed_kind(use.name, use.input)
+
+
+def _neutral(step: Step) -> Message:
+    message = step.message(_kind_of)
+    is_note = message.role == "user" and bool(message.texts) and all(map(_HOST_NOTE.match, message.texts))
+    return replace(message, from_host=is_note)
 
 
 def _row(number: int, message: _Message) -> Row:
@@ -110,10 +140,29 @@ def _is_message(value: object) -> bool:
     return isinstance(value, dict) and value.get("type") in ("user", "assistant") and "uuid" in value
 
 
-def _first_copies(lines: dict[int, _Line]) -> Iterator[tuple[int, _Line]]:
+def _results_after_calls(lines: dict[int, _Line]) -> Iterator[tuple[int, _Line]]:
+    """The host sometimes writes a result's row before its call's. Such a row waits until its call has come."""
+    place_of = {line.uuid: at for at, line in lines.items()}
+    call_places = defaultdict[str, list[int]](list)
+    for at, line in lines.items():
+        for block in as_blocks(line.message.content):
+            if block.type == "tool_use":
+                call_places[block.id].append(at)
+
+    def due(at: int) -> tuple[int, bool]:
+        blocks, parent = as_blocks(lines[at].message.content), place_of.get(lines[at].parent_uuid or "")
+        answered = [call_places[block.tool_use_id] for block in blocks if block.type == "tool_result"]
+        # Where an id is used more than once, the row's parent says which call is meant.
+        call = max((parent if parent in places else places[0] for places in answered if places), default=at)
+        return max(at, call), call > at
+
+    return ((at, lines[at]) for at in sorted(lines, key=due))
+
+
+def _first_copies(lines: Iterable[tuple[int, _Line]]) -> Iterator[tuple[int, _Line]]:
     """The main conversation. The rows that a compaction keeps are written again, under new uuids."""
     seen: set[Hashable] = set()
-    for at, line in lines.items():
+    for at, line in lines:
         if line.is_sidechain or line.message.model == NO_MODEL:
             continue
         names = [_name_of(block, line) for block in as_blocks(line.message.content)]
@@ -129,9 +178,12 @@ def _name_of(block: Block, line: _Line) -> Hashable:
 
 
 def _recorded(step: Step, lines: dict[int, _Line]) -> Message:
-    begun, ended = lines[step.first.number].timestamp, lines[step.parts[-1].row].message
+    first, ended = lines[step.first.number], lines[step.parts[-1].row].message
+    message, begun = _neutral(step), first.timestamp
     return replace(
-        step.message(_kind_of),
+        message,
+        from_host=message.from_host or first.is_compact_summary,
+        directory=first.cwd,
         time=int(begun.timestamp() * 1000) if begun and begun.tzinfo else None,
         model=ended.model,
         usage=ended.usage.usage() if ended.usage else None,
@@ -168,7 +220,7 @@ def shim_files(project: Path | None) -> dict[Path, str]:
 HOST = Host(
     # Taking a row out would take the reminders that follow it too.
     Abilities(
-        actions=frozenset({Action.SHAPE, Action.TRUNCATE, Action.DROP_REASONING}),
+        actions=frozenset({Action.SHAPE, Action.TRUNCATE, Action.DROP_REASONING, Action.RESTORE}),
         stores_cuts=True,
         loses_originals=True,
     ),

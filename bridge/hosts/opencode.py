@@ -1,7 +1,6 @@
 """opencode 1.x: the messages of its transform hook, which `opencode export` also writes."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,9 +8,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bridge.hosts import Host, Recording, Setup
+from bridge.hosts.opencode_config import config_folder
+from bridge.hosts.opencode_model import CacheFigures, read_first_model
 from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.transcript import Call, Kind, Message, Status, Usage
-from jev_transform.provider.model import Model
+from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.transcript import Call, Kind, Media, Message, Status, Usage
 from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.cuts import Action, Edit
 
@@ -27,10 +28,8 @@ KINDS = {
     "question": Kind.QUESTION,
 }
 UNDERSTOOD_PARTS = frozenset({"text", "reasoning", "tool", "step-start", "step-finish", "patch", "snapshot"})
-
-# The host's own figures for when it summarises.
-LARGEST_OUTPUT = 32_000
-LARGEST_RESERVE = 20_000
+NOT_MEDIA = ("text/plain", "application/x-directory")
+"""The host sends an attached file of these types as text, in a part of its own."""
 
 
 class _Time(Struct):
@@ -48,40 +47,51 @@ class _ToolMetadata(Struct):
     output: Any = None
 
 
+class _Attachment(Struct):
+    mime: str | None = None
+    url: str = ""
+    size: int | None = None
+    """The length of `url`, which the shim sends in its place."""
+
+    def media(self) -> Media:
+        return Media(self.mime or "", len(self.url) if self.size is None else self.size)
+
+
 class _State(Struct):
     status: str = "pending"
     input: Any = None
     output: str = ""
     error: str = ""
-    attachments: list[Any] | None = None
+    attachments: list[_Attachment | int] | None = None
+    """Released shims send a number for each."""
     metadata: _ToolMetadata | None = None
     time: _Time = msgspec.field(default_factory=_Time)
 
 
-class _Part(Struct):
+class _Part(_Attachment, kw_only=True):
     type: str
     text: Any = None
     ignored: bool = False
+    synthetic: bool = False
     filename: str | None = None
     tool: str = ""
     state: Any = None
     metadata: Any = None
 
 
-class CacheFigures(Struct):
-    read: float = 0
-    write: float = 0
-
-
 class Tokens(Struct):
     input: float = 0
     output: float = 0
     reasoning: float = 0
-    cache: CacheFigures = msgspec.field(default_factory=CacheFigures)
+    cache: CacheFigures = CacheFigures()
 
     def usage(self) -> Usage | None:
         prompt = int(self.input + self.cache.read + self.cache.write)
         return Usage(prompt=prompt, cached=int(self.cache.read), output=int(self.output)) if prompt else None
+
+
+class _Path(Struct):
+    cwd: str = ""
 
 
 class _Info(Struct, rename={"provider": "providerID", "model": "modelID"}):
@@ -90,6 +100,7 @@ class _Info(Struct, rename={"provider": "providerID", "model": "modelID"}):
     provider: str = ""
     model: str = ""
     tokens: Tokens | None = None
+    path: _Path | None = None
 
 
 class _Message(Struct):
@@ -97,49 +108,15 @@ class _Message(Struct):
     parts: list[_Part]
 
 
-class _Cost(Struct):
-    input: float = 0
-    cache: CacheFigures = msgspec.field(default_factory=CacheFigures)
-
-
-class Limit(Struct):
-    context: float = 0
-    input: float = 0
-    output: float = 0
-
-
-class _Model(Struct):
-    id: str = ""
-    api_id: str = msgspec.field(default="", name="apiID")
-    cost: _Cost = msgspec.field(default_factory=_Cost)
-    limit: Limit = msgspec.field(default_factory=Limit)
-    drops_stale_thinking: bool = msgspec.field(default=False, name="dropsStaleThinking")
-
-
 _message_decoder = msgspec.json.Decoder(_Message)
-_model_decoder = msgspec.json.Decoder[_Model | None](_Model | None)
 
 
 def read_message(raw: Raw) -> Message:
     return _neutral(_message_decoder.decode(raw))
 
 
-def _summary_point(limit: Limit) -> float:
-    output = min(limit.output or LARGEST_OUTPUT, LARGEST_OUTPUT)
-    return limit.input - min(output, LARGEST_RESERVE) if limit.input else limit.context - output
-
-
-def read_model(raw: Raw, summary_point: Callable[[Limit], float] = _summary_point) -> Model:
-    model = _model_decoder.decode(raw) or _Model()
-    return Model(
-        id=model.id,
-        api_id=model.api_id,
-        input_price=model.cost.input,
-        cache_read_price=model.cost.cache.read,
-        cache_write_price=model.cost.cache.write,
-        context_limit=max(0, int(summary_point(model.limit))),
-        drops_stale_thinking=model.drops_stale_thinking,
-    )
+def kind_of(tool: str, given: object) -> Kind:
+    return KINDS.get(tool) or guessed_kind(tool, given)
 
 
 def read_recording(values: list[Any]) -> Recording | None:
@@ -171,6 +148,9 @@ def _neutral(message: _Message, *, unclear: bool = False) -> Message:
         texts=tuple(str(p.text) for p in parts if p.type == "text" and p.text and not p.ignored),
         reasoning=tuple(str(part.text or "") for part in parts if part.type == "reasoning"),
         files=tuple(part.filename or "file" for part in parts if part.type == "file"),
+        media=tuple(part.media() for part in parts if part.type == "file" and part.mime not in NOT_MEDIA),
+        from_host=info.role == "user" and _is_from_host(parts),
+        directory=info.path.cwd if info.path else "",
         calls=tuple(_call(part, unclear) for part in parts if part.type == "tool"),
         signed=any(part.metadata for part in parts),
         opaque=any(part.type not in UNDERSTOOD_PARTS for part in parts),
@@ -178,6 +158,12 @@ def _neutral(message: _Message, *, unclear: bool = False) -> Message:
         model=f"{info.provider}/{info.model}" if info.model else "",
         usage=info.tokens.usage() if info.tokens else None,
     )
+
+
+def _is_from_host(parts: list[_Part]) -> bool:
+    """The request for a summary, or a note such as the report of a background task."""
+    notes = [part.synthetic or part.type == "compaction" for part in parts if part.type in ("text", "compaction")]
+    return bool(notes) and all(notes) and not any(part.type == "file" for part in parts)
 
 
 def _call(part: _Part, unclear: bool) -> Call:
@@ -192,11 +178,12 @@ def _call(part: _Part, unclear: bool) -> Call:
         status, result = Status.RUNNING, ""
     return make_call(
         part.tool,
-        KINDS.get(part.tool, Kind.OTHER),
+        kind_of(part.tool, state.input),
         state.input,
         status,
         result,
         attachments=len(state.attachments or ()),
+        media=tuple(each.media() for each in state.attachments or () if isinstance(each, _Attachment)),
         time=None if state.time.start is None else int(state.time.start),
         carries_rules=bool(metadata.loaded),
         cleared=bool(state.time.compacted) and not unclear,
@@ -233,9 +220,8 @@ def _with_result(state: dict[str, Any], text: str) -> dict[str, Any]:
 
 
 def shim_files(project: Path | None) -> dict[Path, str]:
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")  # on every system
-    folder = project / ".opencode" if project else config / "opencode"
+    folder = project / ".opencode" if project else config_folder()
     return {folder / "plugins" / "jev-compaction.ts": "jev-compaction.ts"}
 
 
-HOST = Host(Abilities(), read_message, read_model, read_recording, Setup("opencode", shim_files), kinds=KINDS)
+HOST = Host(Abilities(), read_message, read_first_model, read_recording, Setup("opencode", shim_files), kinds=KINDS)

@@ -8,24 +8,33 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bridge.hosts import Host, Recording, opencode
+from bridge.hosts.opencode_model import read_second_model
 from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.transcript import Call, Kind, Message, Status
-from jev_transform.provider.model import Model
+from jev_transform.conversation.transcript import Call, Media, Message, Status
 from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.cuts import Action, Edit
 
 STEPS = frozenset({"user", "assistant", "skill", "shell", "compaction"})
 """The other types are the host's own notes, which the shim passes over too."""
-
-# The host's own figures for when it summarises.
-RESERVED_SHARE = 0.15
-LEAST_RESERVE = 16_000
+FROM_HOST = ("shell", "compaction")
+"""The model gets these as the user's messages, but they hold a command's output or a summary."""
 
 # The hook's messages have no exit status but this last line.
 _FAILED_COMMAND = re.compile(r"Exited with code -?[1-9]\d*")
 
 
-class _Item(Struct):
+class _Sized(Struct):
+    mime: str | None = None
+    uri: str = ""
+    data: str = ""
+    size: int | None = None
+    """The length of `uri` or `data`, which the shim sends in their place."""
+
+    def media(self) -> Media:
+        return Media(self.mime or "", len(self.uri or self.data) if self.size is None else self.size)
+
+
+class _Item(_Sized, kw_only=True):
     type: str
     text: str = ""
 
@@ -41,7 +50,7 @@ class _State(Struct):
     error: _Error | None = None
 
 
-class _Part(Struct):
+class _Part(_Sized, kw_only=True):
     type: str
     text: str | None = None
     name: str | None = None
@@ -52,7 +61,7 @@ class _Part(Struct):
     """The provider ran this tool itself, and wants its result back as it was."""
 
 
-class _File(Struct):
+class _File(_Sized):
     name: str = "file"
 
 
@@ -76,20 +85,19 @@ class _Message(Struct):
     tokens: opencode.Tokens | None = None
 
 
+class _Location(Struct, frozen=True):
+    directory: str = ""
+
+
+class _Session(Struct):
+    location: _Location = _Location()
+
+
 _message_decoder = msgspec.json.Decoder(_Message)
 
 
 def read_message(raw: Raw) -> Message:
     return _neutral(_message_decoder.decode(raw))
-
-
-def read_model(raw: Raw) -> Model:
-    return opencode.read_model(raw, _summary_point)
-
-
-def _summary_point(limit: opencode.Limit) -> float:
-    window = min(filter(None, [limit.input, limit.context]), default=0)
-    return window - max(int(window * RESERVED_SHARE), LEAST_RESERVE if window >= 2 * LEAST_RESERVE else 0)
 
 
 def read_recording(values: list[Any]) -> Recording | None:
@@ -112,7 +120,9 @@ def read_recording(values: list[Any]) -> Recording | None:
         edited = (_edited(each, by_message[at]) if at in by_message else each for at, each in enumerate(saved))
         return [{**export, "messages": list(filter(None, edited))}]
 
-    return Recording([[_neutral(msgspec.convert(saved[at], _Message)) for at in each] for each in stretches], rewrite)
+    directory = msgspec.convert(export["info"], _Session).location.directory
+    messages = [[_neutral(msgspec.convert(saved[at], _Message), directory) for at in each] for each in stretches]
+    return Recording(messages, rewrite)
 
 
 def _is_step(message: dict[str, Any]) -> bool:
@@ -120,17 +130,21 @@ def _is_step(message: dict[str, Any]) -> bool:
     return kind in STEPS and (kind != "compaction" or message.get("status") == "completed")
 
 
-def _neutral(message: _Message) -> Message:
+def _neutral(message: _Message, directory: str = "") -> Message:
     parts, is_reply = message.content, message.type == "assistant"
     time = None if message.time.created is None else int(message.time.created)
     calls = tuple(_call(p.name or "", p.state, time) for p in parts if p.type == "tool" and p.state and not p.executed)
     texts = [part.text for part in parts if part.type == "text"]
     reasoning = tuple(part.text or "" for part in parts if part.type == "reasoning")
+    attached = [*message.files, *(part for part in parts if part.type == "media")]
     return Message(
         role="assistant" if is_reply else "user",
         texts=tuple(filter(None, [message.text, message.summary, *texts])),
         reasoning=reasoning,
         files=tuple([file.name for file in message.files] + ["file" for part in parts if part.type == "media"]),
+        media=tuple(each.media() for each in attached if each.mime not in opencode.NOT_MEDIA),
+        from_host=message.type in FROM_HOST,
+        directory=directory,
         calls=calls,
         signed=any(part.native for part in parts),
         opaque=len(parts) > len(calls) + len(texts) + len(reasoning),
@@ -148,11 +162,11 @@ def _call(tool: str, state: _State, time: int | None) -> Call:
         status = Status.FAILED if state.status == "error" else Status.RUNNING
     return make_call(
         tool,
-        opencode.KINDS.get(tool, Kind.OTHER),
+        opencode.kind_of(tool, state.input),
         state.input,
         status,
         "\n".join([state.error.message, *texts] if state.error else texts),
-        attachments=len(state.content) - len(texts),
+        media=tuple(item.media() for item in state.content if item.type != "text"),
         time=time,
     )
 
@@ -181,4 +195,4 @@ def _with_result(state: dict[str, Any], text: str) -> dict[str, Any]:
     return {**rest, "error": {**state["error"], "message": text}}
 
 
-HOST = Host(Abilities(), read_message, read_model, read_recording, setup=None, kinds=opencode.KINDS)
+HOST = Host(Abilities(), read_message, read_second_model, read_recording, setup=None, kinds=opencode.KINDS)

@@ -11,6 +11,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from bridge.hosts import host_named
+from bridge.hosts.nesting import check_depth
 from bridge.records import slash
 from bridge.records.switches import Switches
 from bridge.worker import frames
@@ -18,7 +19,9 @@ from bridge.worker.configuration import NO_JUDGE, configure
 from bridge.worker.mirrors import Mirror, Mirrors, read_messages
 from bridge.worker.reporter import Reporter, Send
 from bridge.worker.waiting import finished
-from jev_transform.conversation.transcript import Kind
+from jev_transform.conversation.calls import files_replaced, make_call, text_written
+from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.transcript import Kind, Status
 from jev_transform.errors import CompactionError, InputError, LedgerError
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.abilities import Abilities
@@ -57,9 +60,8 @@ class Worker:
         """One small step of housekeeping. True while there is more to do."""
         self._mirrors.trim()
         with suppress(LedgerError):  # A request will report what is wrong with the ledger.
-            if self._serving and not self._configuration.settings.compaction_disabled:
-                while self._ledger.tidy():
-                    pass
+            if self._serving and not (settings := self._configuration.settings).compaction_disabled:
+                return self._ledger.tidy(settings.retention_days, settings.archive_max_bytes)
         return False
 
     @contextmanager
@@ -130,14 +132,28 @@ class Worker:
         self._reporter.explain(frame.session, request, outcome)
         if mirror.deleted:  # The user deleted it while the judge was being asked.
             self._forget(frame.session)
-        self._send(frames.Edits(edits, settings.pinned, outcome.report, outcome.tokens, outcome.freed, id=frame.id))
+        figures = (outcome.pinned, outcome.report, outcome.tokens, outcome.freed)
+        self._send(frames.Edits(edits, *figures, outcome.restores, id=frame.id))
         self._mirrors.trim()
         if not (mirror.deleted or frame.dry_run or frame.trigger in (Trigger.ARRIVAL, Trigger.SUMMARY)):
-            self._reporter.note_request(frame, request.model, outcome)
+            self._reporter.note_request(frame, outcome)
         return None
 
     def _guard(self, frame: frames.Guard) -> frames.Text | frames.Resend:
-        return frames.Text("")
+        check_depth([frame.input], "A tool's input")
+        kind = self._host.kinds.get(frame.tool) or guessed_kind(frame.tool, frame.input)
+        call = make_call(frame.tool, kind, frame.input, Status.RUNNING)
+        if not (text_written(call) or files_replaced(call)):
+            return frames.Text("")
+        if frame.messages:
+            mirror = self._new_mirror(frame)
+            mirror.session.update(read_messages(self._host, frame.messages))
+        elif (found := self._mirrors.find(frame.session)) and found.revision:
+            mirror = found
+        else:
+            return frames.Resend()
+        with mirror.lock:
+            return frames.Text(self._configuration.engine.refusal(mirror.session, call) or "")
 
     def _new_mirror(self, frame: frames.Prune | frames.Guard) -> Mirror:
         return Mirror(Session(frame.session, self._abilities(frame.recall), frame.directory or self._hello.directory))

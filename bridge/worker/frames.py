@@ -12,7 +12,7 @@ from bridge.hosts.nesting import too_deep
 from jev_transform.errors import InputError
 from jev_transform.log import Level
 from jev_transform.request import Trigger
-from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.sessions.cuts import Action, Edit, Restore
 
 PROTOCOL = 2
 """Raised when a shim starts to rely on frames or fields that an older worker would not understand."""
@@ -39,6 +39,8 @@ class Hello(Frame):
     """The model is offered `jev_recall`."""
     actions: tuple[str, ...] = FIRST_ACTIONS
     """The edits that this shim can apply. The worker sends no other."""
+    installed: bool = False
+    """`jev-compaction install` wrote this shim, and so opencode has our panel too."""
     settings: Raw = Raw(b"null")
     """Our settings in the host's own form, which `Host.read_settings` reads."""
 
@@ -81,7 +83,7 @@ class Guard(Frame):
     tool: str
     input: object = None
     messages: list[Raw] = []
-    """The history of the last request. It is sent after a `resend`, and by a shim that keeps no worker running."""
+    """The history of the last request. A shim sends it only after a `resend`."""
     directory: str = ""
     recall: bool | None = None
 
@@ -137,10 +139,12 @@ class Edits(Frame):
     """Estimated size after the edits."""
     freed: int
     """Estimated tokens that this request's new cuts freed."""
+    restores: tuple[Restore, ...] = ()
+    """Originals to put back, for a shim whose host stores cuts and whose hello lists `restore`."""
 
 
 class Resend(Frame):
-    """The worker does not have `base`: send everything."""
+    """The worker lacks the messages that the frame builds on: send all of them."""
 
 
 class Text(Frame):

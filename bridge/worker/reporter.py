@@ -11,7 +11,6 @@ from jev_transform.config.settings import Settings
 from jev_transform.errors import LedgerError
 from jev_transform.log import Level
 from jev_transform.outcome import Outcome
-from jev_transform.provider.model import Model
 from jev_transform.request import Request
 
 Send = Callable[[frames.FromWorker], None]
@@ -58,15 +57,31 @@ class Reporter:
                 self.log("debug", f"{session}: {place}: {each.verdict}: {each.reason}")
             self.log("debug", f"{session}: {outcome.report}")
         if outcome.results_cut and not request.dry_run:
-            self.log("info", f"Freed {outcome.freed:,} tokens: {outcome.report}.", session)
+            results = "1 old result" if outcome.results_cut == 1 else f"{outcome.results_cut} old results"
+            tokens = int(float(f"{outcome.freed:.2g}"))  # It is an estimate, and more digits would hide that.
+            shows = f"{self._list_command()} shows {'it' if outcome.results_cut == 1 else 'them'}"
+            self.log("info", f"Cut {results} ({tokens:,} tokens). {shows}.", session)
+
+    def _list_command(self) -> str:
+        """A released shim has no command that lists cuts, and a copied opencode shim has no panel."""
+        hello = self._hello
+        if hello.host.startswith("opencode"):
+            return "/jev" if hello.installed else "`jev-compaction status`"
+        return "/jev-cuts" if hello.protocol > 1 else "`jev-compaction status`"
 
     def note_host(self) -> None:
         with suppress(LedgerError):
             self.activity.note_host(self._hello.host, self._hello.version)
 
-    def note_request(self, frame: frames.Prune, model: Model, outcome: Outcome) -> None:
+    def note_request(self, frame: frames.Prune, outcome: Outcome) -> None:
         project = frame.directory or self._hello.directory
         with suppress(LedgerError):
             self.activity.note_request(
-                frame.session, self._hello.host, model, outcome, title=frame.title, project=project, parent=frame.parent
+                frame.session,
+                self._hello.host,
+                outcome.model,
+                outcome,
+                title=frame.title,
+                project=project,
+                parent=frame.parent,
             )

@@ -5,6 +5,7 @@ import platform
 import subprocess
 import sys
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.doubles.model import ScriptedModel
@@ -48,7 +49,7 @@ class ClaudeCode:
     def run(self, *prompts):
         """Sends each prompt once the one before is answered, and returns all that the program printed."""
         streaming = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
-        permissions = ["--permission-mode", "default", "--allowedTools", "Bash,Edit"]
+        permissions = ["--permission-mode", "default", "--allowedTools", "Bash,Edit,Write"]
         session = ["--resume" if self.transcript else "--session-id", self.session]
         command = [PROGRAM, *streaming, *permissions, *session, *self.options]
         events, pipe = [], subprocess.PIPE
@@ -71,6 +72,16 @@ class ClaudeCode:
         )
         assert done.returncode == 0, done
         return done.stdout.decode()
+
+
+@contextmanager
+def claude_code(home, project):
+    """With only the newest two messages pinned, so that short scripts have something to cut."""
+    project.mkdir()
+    with Model() as model:
+        claude = ClaudeCode(home, project, model)
+        claude.env["JEV_PRESERVE_RECENT"] = "2"
+        yield claude
 
 
 def _until_result(lines):

@@ -107,8 +107,25 @@ class Opencode:
         """A reply that reads one of the project's files, which is written if it is missing."""
         if not (self.project / name).exists():
             self.write(name)
-        argument = "path" if self.version == SECOND else "filePath"
-        return Say(text, [("read", {argument: str(Path(self.project, name))})], **more)
+        return Say(text, [("read", self._naming(name))], **more)
+
+    def replace(self, name, content):
+        """A reply that replaces a whole file."""
+        return Say("", [("write", self._naming(name) | {"content": content})])
+
+    def shell(self, command):
+        if self.version == SECOND:
+            return Say("", [("shell", {"command": command})])
+        return Say("", [("bash", {"command": command, "description": "A command"})])
+
+    def delegate(self, agent):
+        task = {"description": "Look around", "prompt": "Read the files."}
+        if self.version == SECOND:
+            return Say("", [("subagent", task | {"agent": agent})])
+        return Say("", [("task", task | {"subagent_type": agent})])
+
+    def _naming(self, name):
+        return {"path" if self.version == SECOND else "filePath": str(Path(self.project, name))}
 
     def _pretend_dependencies_are_installed(self):
         """Without these, opencode waits on the npm registry before it loads any plugin."""
@@ -152,6 +169,14 @@ def tool_names(request):
 def marker_id(request, place=0):
     """The id that the model is told to give `jev_recall` for this result."""
     return recall_id_in(results(request)[place])
+
+
+def recall(query):
+    return Say("", [("jev_recall", {"query": query})])
+
+
+def recall_result(place, page=""):
+    return lambda request: recall(marker_id(request, place) + page)
 
 
 def by_name(instructions):

@@ -8,75 +8,29 @@ from bridge.hosts.session_files import read_session_file
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say
 from tests.doubles.server import Response
-from tests.e2e.claude_code import PROGRAM, SUMMARY, ClaudeCode, Model, blocks_in
+from tests.e2e.claude_code import PROGRAM, SUMMARY, blocks_in, claude_code
+from tests.e2e.claude_code_scripts import (
+    MARKER,
+    RECALL,
+    bash,
+    compact_after,
+    is_pruned,
+    is_summarised,
+    long_task,
+    read,
+    recall_first_cut,
+    results_in,
+    status,
+)
 from tests.paths import ROOT, WORKER
 
-RECALL = "mcp__jev-compaction__jev_recall"
-MARKER = re.compile(r'\[jev: this call ran; .* jev_recall "(\w+)" restores them\]')
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
 @pytest.fixture
 def claude(scratch_home, tmp_path):
-    project = tmp_path / "project"
-    project.mkdir()
-    with Model() as model:
-        claude = ClaudeCode(scratch_home, project, model)
-        claude.env["JEV_PRESERVE_RECENT"] = "2"
+    with claude_code(scratch_home, tmp_path / "project") as claude:
         yield claude
-
-
-def read(claude, name, lines=400):
-    path = claude.project / name
-    path.parent.mkdir(exist_ok=True)
-    path.write_text("".join(f"{name} line {number}: naïve 🙂 filler words\n" for number in range(lines)), "utf-8")
-    return "Read", {"file_path": str(path)}
-
-
-def bash(command):
-    return "Bash", {"command": command}
-
-
-def long_task(claude):
-    """Three large results that nothing uses, then a small one that is pinned."""
-    reads = [read(claude, f"{name}.log") for name in "abc"]
-    steps = [Say(f"Step {number}.", [call]) for number, call in enumerate(reads)]
-    return [*steps, Say("", [read(claude, "d.log", 3)]), Say("Done.")]
-
-
-def results_in(request):
-    """In the order of the calls."""
-    texts = {block["tool_use_id"]: block["content"] for block in blocks_in(request, "tool_result")}
-    contents = [texts[use["id"]] for use in blocks_in(request, "tool_use")]
-    return [each if isinstance(each, str) else "".join(block.get("text", "") for block in each) for each in contents]
-
-
-def recall_first_cut(request):
-    return Say("", [(RECALL, {"query": MARKER.search("\n".join(results_in(request)))[1]})])
-
-
-def is_pruned(request):
-    return any(map(MARKER.search, results_in(request))) and SUMMARY not in json.dumps(request)
-
-
-def is_summarised(request):
-    return SUMMARY in json.dumps(request) and not any(map(MARKER.search, results_in(request)))
-
-
-def status(claude):
-    return json.loads(claude.command(WORKER, "status", claude.session, "--json"))
-
-
-def notices(events):
-    return [event["text"] for event in events if event.get("subtype") == "ui_log"]
-
-
-def compact_after(claude, script):
-    """The last request before /compact, the first one after it, and what the user was told."""
-    claude.model.script = script
-    events = claude.run("Look around.", "/compact", "Go on.")
-    *_, before, after = claude.model.requests
-    return before, after, notices(events)
 
 
 def test_compact_cuts_old_results_and_leaves_all_else_verbatim(claude):
@@ -88,7 +42,8 @@ def test_compact_cuts_old_results_and_leaves_all_else_verbatim(claude):
     assert blocks_in(after, "tool_use") == blocks_in(before, "tool_use")
     assert blocks_in(after, "text")[: len(blocks_in(before, "text"))] == blocks_in(before, "text")
     assert len(status(claude)["cuts"]) == sum(bool(MARKER.search(text)) for text in results_in(after))
-    assert [text.split()[0] for text in told] == ["Freed"]
+    [toast] = told
+    assert re.fullmatch(r"Cut \d old results \([\d,]+ tokens\)\. /jev-cuts shows them\.", toast)
 
 
 def test_resumed_session_sends_the_same_cuts_and_recall_returns_the_original(claude):

@@ -6,29 +6,11 @@ import json
 import pytest
 
 from tests.doubles.model import Say
-from tests.e2e.opencode import FIRST, SECOND, eager_opencode, marker_id, results, tool_names
+from tests.e2e.opencode import FIRST, SECOND, eager_opencode, marker_id, recall, recall_result, results, tool_names
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 pytestmark = [pytest.mark.parametrize("version", [FIRST, SECOND]), pytest.mark.timeout(400)]
-
-
-def recall(query):
-    return Say("", [("jev_recall", {"query": query})])
-
-
-def recall_result(place, page=""):
-    return lambda request: recall(marker_id(request, place) + page)
-
-
-def explore(version):
-    task = {"description": "Look around", "prompt": "Read the files."}
-    call = (
-        ("subagent", task | {"agent": "explore"})
-        if version == SECOND
-        else ("task", task | {"subagent_type": "explore"})
-    )
-    return Say("", [call])
 
 
 def test_a_cut_result_comes_back_exactly_after_its_file_changed_a_restart_and_a_fork(version, scratch_home):
@@ -81,14 +63,22 @@ def test_a_long_result_comes_back_in_pages_an_image_as_an_image_and_an_error_as_
 def test_the_explore_subagent_can_recall(version, scratch_home):
     with eager_opencode(version, scratch_home) as (opencode, _):
         inside = [opencode.read("cut.txt"), opencode.read("newest.txt"), recall_result(0), Say("Found it.")]
-        requests = opencode.run("Explore.", [explore(version), *inside, Say("Done.")])
+        requests = opencode.run("Explore.", [opencode.delegate("explore"), *inside, Say("Done.")])
     assert "write" not in tool_names(requests[1])
     assert results(requests[4])[-1] == results(requests[2])[0]
 
 
-def test_a_users_own_rule_against_recall_is_obeyed(version, scratch_home):
+def test_an_agent_that_is_denied_recall_lacks_it_and_its_markers_do_not_name_it(version, scratch_home):
     with eager_opencode(version, scratch_home) as (opencode, _):
         opencode.config["permission"] = {"jev_*": "deny"}
-        requests = opencode.run("Explore.", [explore(version), Say("Found it."), Say("Done.")])
-    assert "write" not in tool_names(requests[1])
-    assert not any("jev_recall" in tool_names(request) for request in requests)
+        rules = {"narrow": {"*": "deny", "read": "allow"}, "wide": {"jev_recall": "allow"}}
+        opencode.config["agent"] = {
+            name: {"mode": "subagent", "description": name, "permission": own} for name, own in rules.items()
+        }
+        inside = [opencode.read("cut.txt"), opencode.read("newest.txt"), Say("Found it.")]
+        script = [step for name in ("explore", *rules) for step in (opencode.delegate(name), *inside)]
+        requests = opencode.run("Explore.", [*script, Say("Done.")])
+    last_of_each = [requests[3], requests[7], requests[11]]
+    assert ["jev_recall" in tool_names(request) for request in last_of_each] == [False, False, True]
+    assert ["jev_recall" in results(request)[0] for request in last_of_each] == [False, False, True]
+    assert all("[jev: this call ran" in results(request)[0] for request in last_of_each)

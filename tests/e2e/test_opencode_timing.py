@@ -26,15 +26,17 @@ def markers_in(request):
     return json.dumps(request["messages"]).count("[jev: this call ran")
 
 
-def test_reported_usage_near_the_hosts_limit_brings_a_cut_that_averts_the_summary(version, scratch_home):
+def test_reported_usage_near_the_limit_that_the_user_has_set_brings_a_cut_that_averts_the_summary(
+    version, scratch_home
+):
     def with_unseen_tokens(say):
         return lambda request: replace(say, prompt_tokens=len(json.dumps(request["messages"])) // 4 + 25_000)
 
     with ScriptedModel() as model:
         opencode = Opencode(version, scratch_home, model)
         opencode.copy_shim(JEV_PROVIDER="local", JEV_MODE="room", JEV_PRESERVE_RECENT="2")
-        context = 96_000 if version == SECOND else 88_000
-        opencode.use_model("mock", "coder", limit={"context": context, "output": 8000}, cost=PRICES)
+        opencode.use_model("mock", "coder", limit={"context": 200_000, "input": 160_000, "output": 8000}, cost=PRICES)
+        opencode.config["compaction"] = {"buffer": "50%"} if version == SECOND else {"reserved": 80_000}
         requests = opencode.run("Read.", map(with_unseen_tokens, [*rereads(opencode, 26), Say("Done.")]))
     assert not model.asides
     assert [len(results(request)) for request in requests] == list(range(27))

@@ -37,7 +37,7 @@ def corrupt(path):
 
 
 def newer(path):
-    return overwritten(path, 60, (2).to_bytes(4))
+    return overwritten(path, 60, (1000).to_bytes(4))
 
 
 FAULTS = [

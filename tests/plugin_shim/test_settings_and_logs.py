@@ -45,12 +45,12 @@ def test_a_bad_value_is_one_warning_and_its_default_applies(start):
     assert sum("JEV_PRESERVE_RECENT accepts a whole number" in warning for warning in host.warnings) == 1
 
 
-def test_without_debug_only_commits_are_logged(host):
+def test_without_debug_only_cuts_are_logged(host):
     host.request([prompt()])
     assert host.logs == []
     host.request(conversation())
     [log] = host.logs
-    assert "cut 8 of 8 results" in log["message"]
+    assert log["message"] == "jev-compaction: Cut 8 old results (18,000 tokens). `jev-compaction status` shows them."
 
 
 def test_debug_logs_loading_every_skip_and_every_verdict_and_none_as_a_warning(start, jev):

@@ -1,16 +1,46 @@
 // jev-compaction for Claude Code: offers the worker's pruned history in place of a summary. It decides nothing.
 // A plugin has no Node API here, so this cannot share the other shims' link to the worker.
-import { ACTIONS, edited, itemOf, type Json, plainResults, stepsOf, useBlock } from "./steps.ts"
+import {
+  ACTIONS,
+  edited,
+  foldersOf,
+  holdsMarker,
+  itemOf,
+  type Json,
+  markersIn,
+  mediaOfResults,
+  plainResults,
+  type Step,
+  stepsOf,
+  useBlock,
+  usesOf,
+} from "./steps.ts"
 
 // `jev-compaction install` writes the worker's absolute path here.
 const INSTALLED_WORKER = ""
 
-const PROTOCOL = 1
+const PROTOCOL = 2
 const DEADLINE_MS = 4000
 const BYTES_PER_EXTRA_MS = 1000
 // One send takes 4 MiB, and a character is up to three bytes.
 const CHARS_A_SEND = 1_000_000
 const ROWS_OF_ONE_REPLY = 100
+const GUARD_REST_MS = 60_000
+const MOST_FOLDERS = 20_000
+
+const RECALL_TOOL = "mcp__jev-compaction__jev_recall"
+const NO_RECALL = "Recall is not available now. Run the tool again only if it changes nothing."
+const MARKER_REFUSED =
+  "Not run: this call holds a [jev: ...] marker, which stands for text that was cut from this conversation. " +
+  "Read the file again to get the real text, then repeat the call with it."
+const COMMANDS = [
+  { name: "jev-status", description: "Show what jev-compaction has saved in this session" },
+  { name: "jev-cuts", description: "List the results that were cut from this session" },
+  { name: "jev-show", description: "Show what the model sees in place of a result", argumentHint: "ID" },
+  { name: "jev-restore", description: "Bring a cut result back at the next /compact", argumentHint: "ID|all" },
+  { name: "jev-on", description: "Resume new cuts" },
+  { name: "jev-off", description: "Stop new cuts everywhere; those already made stay" },
+]
 
 const RECALL = {
   name: "jev_recall",
@@ -26,6 +56,10 @@ const RECALL = {
   isReadOnly: true,
   isConcurrencySafe: true,
 }
+
+// ---- The link to the worker
+
+type Worker = { token: Json; frames: AsyncGenerator<Json>; lastId: number }
 
 const warned = new Set<string>()
 
@@ -68,8 +102,23 @@ async function* framesFrom($: Json, token: Json) {
   }
 }
 
-async function exchange($: Json, token: Json, frames: Json[]): Promise<Json> {
-  const text = frames.map((frame, at) => `${JSON.stringify({ id: at + 1, ...frame })}\n`).join("")
+/** Starts a worker, and gives the hello that it must be sent first. */
+async function startWorker($: Json): Promise<[Worker, Json]> {
+  const [{ version }, directory] = [await $.session.version(), await $.session.root()]
+  // A project's own Python files must stay out of the worker.
+  const env = { PYTHONPATH: "", PYTHONHOME: "", PYTHONSAFEPATH: "1" }
+  const { token } = await $.process.open({ argv: [await workerPath($), "worker"], env })
+  const hello = { type: "hello", protocol: PROTOCOL, host: "claude-code", actions: ACTIONS, version, directory }
+  return [
+    { token, frames: framesFrom($, token), lastId: 0 },
+    { ...hello, recall: true },
+  ]
+}
+
+/** The reply to the last frame. If there is none in time, the worker is stopped and this throws. */
+async function exchange($: Json, worker: Worker, frames: Json[], isLast = false): Promise<Json> {
+  const { token } = worker
+  const text = frames.map((frame) => `${JSON.stringify({ id: ++worker.lastId, ...frame })}\n`).join("")
   let [reply, timer, late]: Json[] = []
   const close = () => $.process.close({ token }).catch(() => {})
   const allow = (ms: number) => {
@@ -79,55 +128,125 @@ async function exchange($: Json, token: Json, frames: Json[]): Promise<Json> {
   try {
     allow(0)
     await send($, token, text)
-    // Reading on to its exit lets the worker finish its notes for `status`.
-    for await (const frame of framesFrom($, token)) {
-      if (frame.type === "log") log($, frame.level, frame.text)
+    // After the last question, reading on to the worker's exit lets it finish its notes for `status`.
+    while (!reply || isLast) {
+      const { done, value: frame } = await worker.frames.next()
+      if (done) break
+      if (frame.type === "log") log($, frame.stderr ? "debug" : frame.level, frame.text)
       else if (frame.type === "asking") allow(frame.ms)
-      else if (frame.id === frames.length) {
+      else if (frame.id === worker.lastId) {
         reply = frame
-        await $.process.end({ token })
+        if (isLast) await $.process.end({ token })
       }
     }
   } catch (error) {
     if (!reply && !late) throw error
   } finally {
     timer?.cancel()
-    await close()
+    if (isLast || !reply) await close()
   }
   if (!reply) throw new Error(late ? "it did not answer in time" : "it exited")
   return reply
 }
 
-/** The reply to the last frame, or undefined after a warning. Questions are rare, so each gets a new worker. */
+function warnOfFailure($: Json, error: unknown) {
+  const fix = "Install jev-compaction or set JEV_WORKER to its path; `jev-compaction doctor` checks it."
+  log($, "warn", `The worker failed (${(error as Error).message}), so Claude Code summarises as usual. ${fix}`)
+}
+
+/** The reply to the last frame, or undefined after a warning. These questions are rare, so each gets a new worker. */
 async function ask($: Json, ...frames: Json[]): Promise<Json> {
   try {
-    const [{ version }, directory] = [await $.session.version(), await $.session.cwd()]
-    const hello = {
-      type: "hello",
-      protocol: PROTOCOL,
-      host: "claude-code",
-      actions: ACTIONS,
-      version,
-      directory,
-      recall: true,
-    }
-    // A project's own Python files must stay out of the worker.
-    const env = { PYTHONPATH: "", PYTHONHOME: "", PYTHONSAFEPATH: "1" }
-    const { token } = await $.process.open({ argv: [await workerPath($), "worker"], env })
-    return await exchange($, token, [hello, ...frames])
+    const [worker, hello] = await startWorker($)
+    return await exchange($, worker, [hello, ...frames], true)
   } catch (error) {
-    const fix = "Install jev-compaction or set JEV_WORKER to its path; `jev-compaction doctor` checks it."
-    log($, "warn", `The worker failed (${(error as Error).message}), so Claude Code summarises as usual. ${fix}`)
+    warnOfFailure($, error)
   }
+}
+
+/** The write guard asks about every command, so its worker is kept running. It takes one question at a time. */
+const guarding: { worker?: Worker; turn: Promise<unknown>; restUntil: number } = {
+  turn: Promise.resolve(),
+  restUntil: 0,
+}
+
+async function askGuardNow($: Json, frame: Json): Promise<Json> {
+  const running = guarding.worker
+  try {
+    if (running) return await exchange($, running, [frame])
+    if (Date.now() < guarding.restUntil) return
+    const [worker, hello] = await startWorker($)
+    guarding.worker = worker
+    return await exchange($, worker, [hello, frame])
+  } catch (error) {
+    guarding.worker = undefined
+    // A worker that died while it was idle is replaced at once.
+    if (running && !/in time/.test(String(error))) return askGuardNow($, frame)
+    guarding.restUntil = Date.now() + GUARD_REST_MS
+    warnOfFailure($, error)
+  }
+}
+
+function askGuard($: Json, frame: Json): Promise<Json> {
+  const reply = guarding.turn.then(() => askGuardNow($, frame))
+  guarding.turn = reply.catch(() => {})
+  return reply
+}
+
+// ---- The hooks
+
+/** What the hooks learn in passing, and the host does not tell when it is asked. */
+const seen = {
+  title: "",
+  /** The tools that need no guard. */
+  unguarded: [RECALL_TOOL],
+  /** By agent: whether its list of tools has recall. The main conversation is "". */
+  offers: new Map<string, boolean>(),
+  /** By session: whether its history has markers. */
+  hasCuts: new Map<string, boolean>(),
+  /** By call id: the folder in which a command began. */
+  folders: new Map<string, string>(),
 }
 
 async function sessionOf($: Json, { agentId }: Json): Promise<string> {
   return [await $.session.id(), agentId].filter(Boolean).join(":")
 }
 
-async function prune($: Json, e: Json, items: Json[], request: Json): Promise<Json[]> {
-  const history = { session: await sessionOf($, e), length: items.length, changed: [...items.entries()] }
-  return (await ask($, { type: "prune", ...request, ...history }))?.edits ?? []
+async function hasRecall($: Json, { agentId = "" }: Json): Promise<boolean> {
+  return seen.offers.get(agentId) ?? (await $.tool.list()).some(({ name }: Json) => name === RECALL_TOOL)
+}
+
+/** The steps as the worker reads them. `request` is the history as the model gets it. */
+async function itemsOf($: Json, steps: Step[], request: Json[] = []): Promise<Json[]> {
+  const [sent, media] = [plainResults(request), mediaOfResults(request)]
+  const folders = foldersOf(steps, await $.session.root(), seen.folders)
+  return steps.map((step, at) => ({
+    ...itemOf(step, sent),
+    directory: folders[at],
+    media: usesOf(step).flatMap((use) => media.get(use.tool_use_id) ?? []),
+  }))
+}
+
+async function prune($: Json, e: Json, items: Json[], request: Json): Promise<Json> {
+  const session = await sessionOf($, e)
+  const history = { session, length: items.length, changed: [...items.entries()], recall: await hasRecall($, e) }
+  const reply = await ask($, { type: "prune", ...request, ...history })
+  if (reply?.edits?.length) seen.hasCuts.set(session, true)
+  return { edits: [], restores: [], ...reply }
+}
+
+/** The session's title and parent, and its model with the host's real limit and the life of its cache. */
+async function factsOf($: Json, { agentId }: Json) {
+  const { context, promptCache } = await $.session.usage({ breakdown: "summary" })
+  const agent = agentId && (await $.agent.list()).find(({ id }: Json) => id === agentId)
+  const model = {
+    id: await $.session.model(),
+    context_limit: context.window,
+    autoCompactThreshold: context.breakdown?.autoCompactThreshold,
+    cacheTtl: agent ? agent.lastRequest?.cacheTtl : promptCache?.ttl,
+  }
+  if (!agentId) return { model, title: seen.title }
+  return { model, title: agent?.description, parent: await sessionOf($, { agentId: agent?.parentId }) }
 }
 
 async function compact($: Json, e: Json, next: Json) {
@@ -135,11 +254,12 @@ async function compact($: Json, e: Json, next: Json) {
   if (e.trigger === "precompute") return { skip: "jev-compaction prunes when the context is full" }
   if (e.trigger === "manual" && e.instructions) return next(e)
   const steps = stepsOf(e.messages)
-  const sent = plainResults(await $.session.messages({ as: "api", agentId: e.agentId }))
-  const model = { id: await $.session.model(), context_limit: (await $.session.usage()).context.window }
-  const items = steps.map((step) => itemOf(step, sent))
-  const edits = await prune($, e, items, { occasion: "full", model })
-  return edits.length ? { messages: edited(e.messages, steps, sent, edits) } : next(e)
+  const request = await $.session.messages({ as: "api", agentId: e.agentId })
+  const items = await itemsOf($, steps, request)
+  const { edits, restores } = await prune($, e, items, { occasion: "full", ...(await factsOf($, e)) })
+  // A restore alone is enough for `/compact`, but it makes no room in a context that is full.
+  const isEnough = restores.length ? e.trigger === "manual" || edits.some(({ text }: Json) => text) : edits.length
+  return isEnough ? { messages: edited(e.messages, steps, plainResults(request), [...edits, ...restores]) } : next(e)
 }
 
 async function shape($: Json, e: Json, next: Json) {
@@ -147,7 +267,8 @@ async function shape($: Json, e: Json, next: Json) {
   const rows = await $.session.messages({ last: ROWS_OF_ONE_REPLY, agentId: e.agentId })
   const use = rows.flatMap((row: Json) => row.toolUses).findLast((use: Json) => use.tool_use_id === result.tool_use_id)
   if (!use) return next(e)
-  const [edit] = await prune($, e, [{ role: "assistant", content: [useBlock(use), result] }], { occasion: "arrival" })
+  const step = { role: "assistant", content: [useBlock(use), result] }
+  const [edit] = (await prune($, e, [step], { occasion: "arrival" })).edits
   return next(edit ? { ...e, message: { ...e.message, content: [{ ...result, content: edit.text }, ...rest] } } : e)
 }
 
@@ -155,7 +276,59 @@ async function recall($: Json, e: Json) {
   const steps = stepsOf(await $.session.messages({ agentId: e.agentId }))
   const messages = steps.map((step) => itemOf(step, new Map()))
   const reply = await ask($, { type: "recall", session: await sessionOf($, e), query: String(e.query), messages })
-  return { result: reply?.type === "text" ? reply.text : "Recall is not available now. Run the tool again." }
+  return { result: reply?.type === "text" ? reply.text : NO_RECALL }
+}
+
+/** Why this call must not run, or undefined if it may. The history is read only for a call that writes. */
+async function refusalOf($: Json, e: Json): Promise<string | undefined> {
+  const { tool, tool_use_id, agentId, consent, ...input } = e
+  const session = await sessionOf($, e)
+  const rows = (): Promise<Json[]> => $.session.messages({ agentId })
+  if (!seen.hasCuts.has(session)) seen.hasCuts.set(session, markersIn(await rows()).length > 0)
+  if (!seen.hasCuts.get(session)) return
+  const frame = { type: "guard", session, tool, input }
+  let reply = await askGuard($, frame)
+  if (reply?.type === "resend") {
+    // The model has not yet seen what the other calls of this reply returned.
+    const steps = stepsOf(await rows()).filter((step) => !usesOf(step).some((use) => use.tool_use_id === tool_use_id))
+    reply = await askGuard($, { ...frame, messages: await itemsOf($, steps), recall: await hasRecall($, e) })
+  }
+  if (reply?.type === "text") return reply.text || undefined
+  return JSON.stringify(input).includes("[jev: ") && holdsMarker(input, markersIn(await rows()))
+    ? MARKER_REFUSED
+    : undefined
+}
+
+async function guard($: Json, e: Json, next: Json) {
+  if (seen.unguarded.includes(e.tool)) return next(e)
+  if (seen.folders.size >= MOST_FOLDERS) seen.folders.clear()
+  if (e.command && !e.agentId) seen.folders.set(e.tool_use_id, await $.session.cwd())
+  const deny = await refusalOf($, e).catch(() => undefined)
+  return deny ? { deny } : next(e)
+}
+
+/** The host asks only about the tools that an agent has, so one that is never asked about recall lacks it. */
+async function noteOffer(_: Json, e: Json, next: Json) {
+  const answer = await next(e)
+  const agent = e.agentId ?? ""
+  if (e.tool === RECALL_TOOL) seen.offers.set(agent, answer.isOffered)
+  else if (!seen.offers.has(agent)) seen.offers.set(agent, false)
+  return answer
+}
+
+function notePrompt(_: Json, e: Json, next: Json) {
+  seen.title = e.session_title ?? seen.title
+  seen.hasCuts.clear() // The user may have gone back to an earlier point.
+  return next(e)
+}
+
+async function runCommand($: Json, e: Json) {
+  const name = e.command.replace("jev-", "")
+  const reply = await ask($, { type: "command", name, argument: e.args, session: await sessionOf($, {}) })
+  return {
+    text: reply?.text ?? "The worker is not running. `jev-compaction doctor` says why.",
+    isTextDisplayOnly: true,
+  }
 }
 
 export function register(on: Json) {
@@ -163,10 +336,20 @@ export function register(on: Json) {
     if (/^\s*(1|true|yes|on)\s*$/i.test((await $.env.get("JEV_COMPACTION_DISABLED")) ?? "")) return next(e)
     const ready = await ask($)
     if (ready?.disabled) return next(e)
+    seen.unguarded.push(...(ready?.unguarded ?? []))
     on("session.compact", compact)
     on("tool.call", { tool: "mcp__jev-compaction__jev_recall" }, recall)
+    on("tool.call", guard)
+    on("tool.offer", { for: "list" }, noteOffer)
+    on("classic.UserPromptSubmit", notePrompt)
+    on(
+      "command.run",
+      { command: ["jev-status", "jev-cuts", "jev-show", "jev-restore", "jev-on", "jev-off"] },
+      runCommand,
+    )
     if (ready?.shapes) on("session.append", { door: "tool-result" }, shape)
     await $.tool.register(RECALL)
+    for (const each of COMMANDS) await $.command.register(each)
     return next(e)
   })
 }

@@ -3,11 +3,12 @@
 // biome-ignore lint/suspicious/noExplicitAny: the host's types may not be copied here
 export type Json = any
 export type Edit = { action: string; message: number; call?: number; text?: string }
+export type Restore = { message: number; call: number; text: string }
 /** A prompt, or a reply with the rows that hold its results. */
 export type Step = { rows: Json[]; answers: Json[] }
 
 const isThinking = (row: Json) => row.role === "assistant" && !row.text && !row.toolUses.length
-const usesOf = (step: Step): Json[] => step.rows.flatMap((row) => row.toolUses)
+export const usesOf = (step: Step): Json[] => step.rows.flatMap((row) => row.toolUses)
 const resultsOf = (step: Step): Json[] => step.answers.flatMap((row) => row.toolResults)
 
 export function stepsOf(rows: Json[]): Step[] {
@@ -26,10 +27,19 @@ export function stepsOf(rows: Json[]): Step[] {
   return steps
 }
 
+const partsOf = ({ content }: Json): Json[] =>
+  Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }]
+
+/** By call id, the type and size of the images and documents in each result of `request`. */
+export function mediaOfResults(request: Json[]): Map<string, Json[]> {
+  const results = request.flatMap(partsOf).filter(({ type }) => type === "tool_result")
+  const sizes = ({ source }: Json) => (source ? [{ mime: source.media_type, size: source.data?.length }] : [])
+  return new Map(results.map((result) => [result.tool_use_id, partsOf(result).flatMap(sizes)]))
+}
+
 /** By call id, the text of each result in `request` whose message holds nothing but results in plain text. */
 export function plainResults(request: Json[]): Map<string, string> {
   const texts = new Map<string, string>()
-  const partsOf = ({ content }: Json) => (Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }])
   const isPlain = (block: Json) => block.type === "tool_result" && partsOf(block).every(({ type }) => type === "text")
   for (const [at, message] of request.entries()) {
     if (request[at + 1]?.role === "user" || !partsOf(message).every(isPlain)) continue
@@ -72,10 +82,10 @@ export const useBlock = ({ tool_use_id, tool, input }: Json) => ({
   input,
 })
 
-export const ACTIONS = ["shape", "truncate", "drop_reasoning"]
+export const ACTIONS = ["shape", "truncate", "drop_reasoning", "restore"]
 
 /** Rows that keep their handle stay whole. The results of a step with a cut become one new row. */
-export function edited(rows: Json[], steps: Step[], sent: Map<string, string>, edits: Edit[]): Json[] {
+export function edited(rows: Json[], steps: Step[], sent: Map<string, string>, edits: (Edit | Restore)[]): Json[] {
   const changes = new Map<Json, Json[]>()
   const texts = new Map<string, string>()
   for (const { message, call = 0, text } of edits) {
@@ -84,11 +94,50 @@ export function edited(rows: Json[], steps: Step[], sent: Map<string, string>, e
     else texts.set(usesOf(step)[call].tool_use_id, text)
   }
   for (const step of steps.filter((each) => usesOf(each).some((use) => texts.has(use.tool_use_id)))) {
-    const toolResults = resultsOf(step).map(({ tool_use_id, text, isError }) => {
-      return { tool_use_id, text: texts.get(tool_use_id) ?? text, isError }
-    })
-    for (const row of step.answers) changes.set(row, [])
-    changes.set(step.answers.at(-1), [{ role: "user", text: remindersOf(step, sent), toolUses: [], toolResults }])
+    const rebuilt = (text: string, results: Json[]) => {
+      const toolResults = results.map(({ tool_use_id, text, isError }) => {
+        return { tool_use_id, text: texts.get(tool_use_id) ?? text, isError }
+      })
+      return [{ role: "user", text, toolUses: [], toolResults }]
+    }
+    const reminders = remindersOf(step, sent)
+    if (reminders === undefined) {
+      // Only a restore comes here. Its row was rebuilt by an earlier cut, and has its reminders as its own text.
+      const isChanged = (row: Json) => row.toolResults.some((result: Json) => texts.has(result.tool_use_id))
+      for (const row of step.answers.filter(isChanged)) changes.set(row, rebuilt(row.text, row.toolResults))
+    } else {
+      for (const row of step.answers) changes.set(row, [])
+      changes.set(step.answers.at(-1), rebuilt(reminders, resultsOf(step)))
+    }
   }
   return rows.flatMap((row) => changes.get(row) ?? [row])
+}
+
+const MARKER = /\[jev: this call ran;[^\n]{1,300}\]$/
+
+/** The markers that stand in for results in these rows. */
+export function markersIn(rows: Json[]): string[] {
+  return rows.flatMap((row) => row.toolResults ?? []).flatMap(({ text }) => text.slice(-400).match(MARKER) ?? [])
+}
+
+/** Whether the input has one of these markers. Quotes may be escaped in a shell command. */
+export function holdsMarker(input: Json, markers: string[]): boolean {
+  const bare = (text: string) => text.replace(/["'\\]/g, "")
+  const written = bare(JSON.stringify(input))
+  return markers.some((marker) => written.includes(bare(marker)))
+}
+
+/**
+ * The folder in which each step's commands began. A `cd` lasts beyond its command, and the rows do not say where it
+ * led. So after one, a step that `seen` lacks gets a made-up folder, and its relative paths match no other step's.
+ */
+export function foldersOf(steps: Step[], root: string, seen: Map<string, string>): string[] {
+  let moves = 0
+  return steps.map((step) => {
+    const uses = usesOf(step)
+    const folder = uses.map((use) => seen.get(use.tool_use_id)).find(Boolean)
+    const assumed = moves ? `${root}/(folder ${moves})` : root
+    if (uses.some(({ input }) => /\b(cd|pushd|popd|Set-Location)\b/.test(input?.command ?? ""))) moves++
+    return folder ?? assumed
+  })
 }

@@ -79,7 +79,7 @@ def test_a_result_that_the_host_cleared_is_gone_from_a_request_but_whole_in_a_re
     ],
 )
 def test_the_context_limit_is_where_the_host_would_summarise(limit, point):
-    assert opencode.read_model(msgspec.Raw(json.dumps({"limit": limit}))).context_limit == point
+    assert opencode.HOST.read_model(msgspec.Raw(json.dumps({"limit": limit}))).context_limit == point
 
 
 def test_edits_go_to_what_follows_the_last_summary():

@@ -81,7 +81,7 @@ def test_a_tool_that_the_provider_ran_is_no_call_and_keeps_its_message():
     ],
 )
 def test_the_context_limit_is_where_the_host_would_summarise(limit, point):
-    assert opencode2.read_model(msgspec.Raw(json.dumps({"limit": limit}))).context_limit == point
+    assert opencode2.HOST.read_model(msgspec.Raw(json.dumps({"limit": limit}))).context_limit == point
 
 
 def test_only_a_completed_summary_starts_a_stretch_and_the_hosts_notes_are_passed_over():

@@ -1,0 +1,29 @@
+"""opencode 2.x can keep the provider's cache warm, which helps only if those requests carry our cuts."""
+
+import json
+
+import pytest
+
+from tests.doubles.jev import JevDouble
+from tests.doubles.model import Say, ScriptedModel
+from tests.e2e.opencode import EAGER, SECOND, Opencode, history, results
+
+pytestmark = pytest.mark.timeout(400)
+
+
+class WarmedModel(ScriptedModel):
+    def is_aside(self, body):
+        return "keep-alive request" in json.dumps(body["messages"][-1])
+
+
+def test_a_warming_request_carries_the_cuts_of_the_last_request_and_makes_no_new_one(scratch_home):
+    with WarmedModel() as model, JevDouble() as jev:
+        opencode = Opencode(SECOND, scratch_home, model)
+        opencode.copy_shim(**EAGER, **jev.env)
+        opencode.config["warming"] = {"interval": "1 second"}
+        script = [opencode.read("cut.txt"), opencode.read("due.txt"), opencode.shell("sleep 3"), Say("Done.")]
+        requests = opencode.run("Read.", script)
+    last = model.asides[-1]
+    assert history(last)[: len(history(requests[2]))] == history(requests[2])
+    assert ["[jev: " in text for text in results(last)] == [True, False]
+    assert opencode.ours("status", opencode.session)["requests"] == len(requests)
