@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jev_transform.config.settings import Settings
 from jev_transform.conversation.transcript import Call
 from jev_transform.errors import LedgerError
-from jev_transform.judges import Judge
+from jev_transform.judges import Judge, Run, RunJudge
 from jev_transform.log import Log, discard
 from jev_transform.outcome import Outcome, outcome_of
 from jev_transform.policy import reasons, write_guard
@@ -53,8 +53,7 @@ class Engine:
             session.pacing = answer.pacing
             if isinstance(answer, Ask):
                 on_ask()
-                await self._ask(session, request, answer)
-                request = replace(request, asked=True)
+                request = await (self._ask_about_runs if answer.runs else self._ask)(session, request, answer)
             elif not isinstance(answer.reason, reasons.Repetitive | reasons.Restoring):  # Other cuts may follow these.
                 restores = bookkeeping.restores(self.ledger, session)
                 return outcome_of(answer, session, request, before, restores, self.tuning)
@@ -74,7 +73,7 @@ class Engine:
                 raise
             self.log("warn", f"{error} No new cuts are made.")
 
-    async def _ask(self, session: Session, request: Request, ask: Ask) -> None:
+    async def _ask(self, session: Session, request: Request, ask: Ask) -> Request:
         assert self.judge
         inquiry = inquiry_about(session, ask.candidates)
         scores = await self.judge.score(inquiry.messages, list(inquiry.candidates.values()))
@@ -86,6 +85,15 @@ class Engine:
         if opinions and not request.dry_run and self.tuning.settings.mode != "eager":
             with suppress(LedgerError):  # The worst that can follow is that the judge is asked again.
                 self.ledger.note_opinions(session.name, opinions)
+        return replace(request, asked=True)
+
+    async def _ask_about_runs(self, session: Session, request: Request, ask: Ask) -> Request:
+        if not isinstance(self.judge, RunJudge):
+            return request
+        calls = [(session.history.by_key[key].call, lines) for key, lines in ask.runs]
+        runs = [Run(call, call.result.split("\n")[lines.start : lines.stop]) for call, lines in calls]
+        routine = await self.judge.routine_runs(session.name, session.history.messages, runs)
+        return replace(request, routine_runs=tuple(ask.runs[index] for index in sorted(routine)))
 
     def _make_cuts(self, session: Session, request: Request, cut: Cut) -> bool:
         """A cut that is not stored would be lost at the next restart, so it is made only once the ledger has it."""

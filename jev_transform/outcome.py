@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from jev_transform.conversation.history import Entry
 from jev_transform.policy.answers import CallVerdict, Cut, Wait
-from jev_transform.policy.reasons import Reason
+from jev_transform.policy.reasons import LastResort, Reason, StillTooLarge
 from jev_transform.provider.model import Model
 from jev_transform.request import Request
 from jev_transform.sessions.applied import Applied
@@ -49,6 +49,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     def report(self) -> str:
         if self.results_cut:
             return f"cut {self.results_cut} of {len(self.verdicts)} results: {self.reason}"
+        if self.freed and isinstance(self.reason, LastResort | StillTooLarge):
+            return f"cut {self.freed:,} tokens: {self.reason}"
         return f"left alone: {self.reason}"
 
 

@@ -43,3 +43,5 @@ class Request(Struct, frozen=True, kw_only=True):
     """A judge other than the local one has a say. The engine fills this in."""
     asked: bool = False
     """That judge has already been asked during this request. The engine fills this in."""
+    routine_runs: tuple[tuple[str, range], ...] = ()
+    """The runs of lines that the judge has just called routine, with their call's key. The engine fills this in."""

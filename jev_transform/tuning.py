@@ -67,7 +67,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """The cache is not disturbed to free less than this."""
     requests_ahead: int = 4
     """A session that has come this far is expected to make at least this many more requests."""
-    largest_rewrite_share: float = 0.1
+    largest_rewrite_share: float = 0.07
     """The session could end with the next reply, so rewriting the cache may cost only this share of its bill."""
     messages_between_cuts: int = 12
     """After a cut or a question to the judge, a cut that is not free waits for this many messages."""
@@ -77,10 +77,16 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """In mid-turn, a list of candidates that is N times this long is weighed only every N messages, to save time."""
     near_tier_tokens: int = 60_000
     """From this size on we look up whether the model has a dearer price tier. The lowest starts at 100,000."""
+    tier_water: float = 0.98
+    """The share of a price tier's start from which a cut is made to stay under it."""
+    tier_pressure: float = 4
+    """The most risk that we accept for that. It only saves money, so it is far less than we accept for room."""
+    reasoning_worth: float = 1
+    """What it costs, in plain input tokens, to lose a token of reasoning that is bound to the history."""
     replies_to_trust: int = 4
     """After this many replies with no cached tokens, we believe that the provider has no cache."""
 
-    # When room is short. The first three are shares of the size at which the host would summarise.
+    # When room is short. The first four are shares of the size at which the host would summarise.
 
     high_water: float = 0.9
     """Room is short from here on."""
@@ -88,8 +94,15 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """A cut for room aims for this size, so that it lasts for many requests."""
     least_relief: float = 0.12
     """A cut for room must free this much."""
+    last_resort_water: float = 0.95
+    """From here on, the next reply could take the context over the limit, and the last resort begins."""
     spared_share: float = 0.2
     """If the low-water mark is out of reach, the most needed results stay: this share of all that could be cut."""
+    last_resort_pinned: int = 2
+    """The last resort leaves the results of this many messages, unless the user has set `JEV_PRESERVE_RECENT`."""
+    most_images: int = 50
+    most_request_bytes: int = 32_000_000
+    """Some providers refuse a request with more than these two. The water marks apply to them as well."""
     wanted_for_summary: float = 0.4
     """A cut in place of the host's summary aims to free this share of the history."""
     least_for_summary: float = 0.25
@@ -116,6 +129,10 @@ class Tuning(Struct, frozen=True, kw_only=True):
     shaping_least_chars: int = 1000
     shaping_least_share: float = 0.25
     """A result is shaped only if that saves both this many characters and this share of it."""
+
+    @property
+    def fewest_pinned(self) -> int:
+        return self.last_resort_pinned if self.settings.preserve_recent is None else self.settings.pinned
 
 
 STRENGTHS: dict[Strength, Tuning] = {

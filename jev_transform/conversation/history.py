@@ -18,6 +18,7 @@ from jev_transform.conversation.markers import (
 from jev_transform.conversation.paths import resolved
 from jev_transform.conversation.spans import returned_by_tool
 from jev_transform.conversation.transcript import (
+    ATTACHMENT_TOKENS,
     CHARS_PER_TOKEN,
     SYSTEM_TOKENS,
     UNKNOWN_SPAN,
@@ -67,6 +68,11 @@ class Entry:
         self.call = replace(self.call, kind=kind, paths=call.paths, span=span, to_end=to_end, command=call.command)
 
     @property
+    def id(self) -> str:
+        """What `jev_recall` knows it by. A result that the host stores as cut has the id of its original."""
+        return recall_id_in(self.call.result) or self.digest[:ID_LENGTH]
+
+    @property
     def untouchable(self) -> bool:
         """In flight, or already cut in the host's own history."""
         return self.call.status is Status.RUNNING or self.call.cleared or self.marked
@@ -84,6 +90,9 @@ class History:
         self.by_id: dict[str, Entry] = {}
         """The newest call with each marker id. Where the host stores cuts, that can be the cut call."""
         self.marked: list[Entry] = []
+        self.with_attachments: list[Entry] = []
+        self.prompt_images = self.prompt_bytes = 0
+        """The user's own attachments, which are never cut."""
         self.by_message: list[list[Entry]] = []
         self.reasoning_keys: dict[int, str] = {}
         self.starts: list[int] = []
@@ -107,6 +116,9 @@ class History:
 
     def append(self, message: Message) -> None:
         index = len(self.messages)
+        self._size_attachments(message)
+        self.prompt_images += sum(each.is_image for each in message.media)
+        self.prompt_bytes += sum(each.size for each in message.media)
         if message.role == "user":
             self.turn += 1
         else:
@@ -148,9 +160,33 @@ class History:
             original = self.by_id.get(wanted[0]) if wanted else None
             if original and _brings_back(entry, original):
                 entry.take_the_place_of(original)
-        self.by_id[recall_id_in(call.result) or entry.digest[:ID_LENGTH]] = entry
+        self.by_id[entry.id] = entry
         if entry.marked:
             self.marked.append(entry)
+        elif call.attachments and not call.cleared:
+            self.with_attachments.append(entry)
+
+    def _size_attachments(self, reply: Message) -> None:
+        """Only the provider knows what a PDF costs. The jump in the usage that it reports for this reply tells us."""
+        at = self.last_reply
+        before = None if at is None else self.messages[at].usage
+        if at is None or not (before and reply.usage and self.with_attachments[-1:]):
+            return
+        if not (
+            entries := [entry for entry in self.by_message[at] if entry.call.attachments and not entry.untouchable]
+        ):
+            return
+        jump = reply.usage.prompt - before.prompt
+        share = (jump - max(0, before.output) - sum(entry.tokens for entry in self.by_message[at])) // len(entries)
+        share -= (self.tokens - self.starts[at + 1]) // len(entries) if at + 1 < len(self.starts) else 0
+        for entry in entries:
+            has_document = any(not each.is_image for each in entry.call.media)
+            # A cut between the two requests makes the jump too small, so only a guess from bytes is ever lowered.
+            if share > ATTACHMENT_TOKENS or (share < 0 < jump and has_document):
+                change = max(share, ATTACHMENT_TOKENS - entry.tokens)
+                entry.tokens += change
+                self.tokens += change
+                self.starts[at + 1 :] = [start + change for start in self.starts[at + 1 :]]
 
 
 def _brings_back(recall: Entry, original: Entry) -> bool:

@@ -17,7 +17,8 @@ SYSTEM_TOKENS = 10_000
 WHOLE_FILE = (1, 1 << 30)
 UNKNOWN_SPAN = (0, 0)
 DOCUMENT_BYTES_PER_TOKEN = 20
-"""A rough figure for a PDF. The usage that the provider reports corrects it."""
+LARGEST_DOCUMENT_TOKENS = 60_000
+"""Rough figures for a PDF, which hold only until the provider has reported the next usage."""
 
 
 class Kind(StrEnum):
@@ -59,7 +60,8 @@ class Media(Struct, frozen=True):
         """Providers scale images down, so only a document's cost grows with its size."""
         if self.mime.startswith("text/"):
             return self.size // CHARS_PER_TOKEN
-        return ATTACHMENT_TOKENS if self.is_image else max(ATTACHMENT_TOKENS, self.size // DOCUMENT_BYTES_PER_TOKEN)
+        size = 0 if self.is_image else min(self.size // DOCUMENT_BYTES_PER_TOKEN, LARGEST_DOCUMENT_TOKENS)
+        return max(ATTACHMENT_TOKENS, size)
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -89,6 +91,10 @@ class Call(Struct, frozen=True, kw_only=True):
     command: str = ""
     replaced: str = ""
     """The existing text that an edit had to quote."""
+
+    @property
+    def images(self) -> int:
+        return self.attachments - sum(not each.is_image for each in self.media)
 
 
 class Usage(Struct, frozen=True, kw_only=True):

@@ -34,6 +34,8 @@ class Ask(Struct, frozen=True):
     candidates: tuple[str, ...]
     pacing: Pacing
     verdicts: tuple[CallVerdict, ...] = ()
+    runs: tuple[tuple[str, range], ...] = ()
+    """For `JEV_SHAPE=jev`, the question is instead whether these lines of these results are routine."""
 
 
 class Cut(Struct, frozen=True):

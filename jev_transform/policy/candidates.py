@@ -20,8 +20,8 @@ class Candidates(NamedTuple):
     """Those that are too small to cut, or that a guard protects."""
 
 
-def find_candidates(session: Session, tuning: Tuning) -> Candidates:
-    unpinned = session.history.unpinned(tuning.settings.pinned)
+def find_candidates(session: Session, pinned: int, tuning: Tuning) -> Candidates:
+    unpinned = session.history.unpinned(pinned)
     found = Candidates([], {})
     for entry in session.history.entries:
         cut = session.cuts.get(entry.key)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jev_transform.conversation.transcript import SYSTEM_TOKENS
-from jev_transform.policy import reasons
+from jev_transform.policy import reasons, thinking
 from jev_transform.policy.proposals import Proposal, Proposer, Selection, cuts_among, freed_by
 from jev_transform.policy.reasons import Reason
+from jev_transform.request import Request
 from jev_transform.sessions.pacing import Pacing
 from jev_transform.sessions.session import Session
-from jev_transform.timing.cache import Cache, Cold, rewrite_cost
+from jev_transform.timing.cache import Cache, Cold, cache_state, rewrite_cost
 from jev_transform.tuning import Tuning
 
 _FREE: dict[Cold, Reason] = {
@@ -28,10 +29,11 @@ class _Option(NamedTuple):
     waste: float
     """What sending those results has cost since they went stale, and will cost over the next few requests."""
     cost: float
-    """What refilling the cache would cost."""
+    """What refilling the cache would cost, with the worth of the reasoning that would be lost."""
 
 
-def select_for_price(propose: Proposer, session: Session, cache: Cache, tuning: Tuning) -> Selection:
+def select_for_price(propose: Proposer, session: Session, request: Request, tuning: Tuning) -> Selection:
+    cache = cache_state(session.history, request, tuning)
     messages, pacing = session.history.messages, session.pacing
     between_turns = cache.cold is not None or messages[-1].role == "user"
     if len(messages) < pacing.next_weighing and not between_turns and isinstance(pacing.last_reason, Reason):
@@ -43,16 +45,38 @@ def select_for_price(propose: Proposer, session: Session, cache: Cache, tuning: 
     if freed_by(stale) < tuning.least_batch_tokens:
         reason = reasons.TooFewTokens(freed_by(stale))
     elif cache.cold:
-        return Selection(_FREE[cache.cold], weighed, stale, pacing=pacing)
+        if chosen := _worth_its_reasoning(stale, session, request, cache, tuning):
+            return Selection(_FREE[cache.cold], weighed, chosen, pacing=pacing)
+        reason = reasons.WouldLoseReasoning(
+            freed_by(stale), thinking.tokens_lost(session, request, stale[0].entry.message)
+        )
     else:
         bill = cache.write * (session.history.tokens + SYSTEM_TOKENS) + cache.read * session.history.resent
-        options, affordable = _options(stale, pacing, session, cache, tuning), tuning.largest_rewrite_share * bill
+        options, affordable = (
+            _options(stale, pacing, session, request, cache, tuning),
+            tuning.largest_rewrite_share * bill,
+        )
         best = max(options, key=lambda option: (option.cost <= affordable, option.waste - option.cost))
         if not (reason := _reason_to_wait(best, bill, session, tuning)):
             least = int(tuning.least_share_of_estimate * best.tokens)
             return Selection(reasons.ItPays(best.tokens), weighed, stale[best.start :], least, pacing)
     next_weighing = len(messages) + len(weighed) // tuning.candidates_per_request
     return Selection(reason, weighed, pacing=replace(pacing, next_weighing=next_weighing, last_reason=reason))
+
+
+def _worth_its_reasoning(
+    stale: list[Proposal], session: Session, request: Request, cache: Cache, tuning: Tuning
+) -> list[Proposal]:
+    """With nothing cached, a cut costs only the reasoning after it. So we look for the best place to start."""
+    if not thinking.tokens_lost(session, request, stale[0].entry.message):
+        return stale
+
+    def gain(start: int) -> float:
+        saved = freed_by(stale[start:]) * (cache.write + cache.read * tuning.requests_ahead)
+        return saved - tuning.reasoning_worth * thinking.tokens_lost(session, request, stale[start].entry.message)
+
+    best = max(range(len(stale)), key=gain)
+    return stale[best:] if gain(best) > 0 else []
 
 
 def _reason_to_wait(option: _Option, bill: float, session: Session, tuning: Tuning) -> Reason | None:
@@ -81,7 +105,9 @@ def _with_carried(pacing: Pacing, stale: list[Proposal], session: Session, tunin
     return replace(pacing, carried=carried, weighed_at=length)
 
 
-def _options(stale: list[Proposal], pacing: Pacing, session: Session, cache: Cache, tuning: Tuning) -> list[_Option]:
+def _options(
+    stale: list[Proposal], pacing: Pacing, session: Session, request: Request, cache: Cache, tuning: Tuning
+) -> list[_Option]:
     """With a prefix cache the newer results can be cut without the older. With breakpoints it is all or none."""
     options = []
     waste, freed = 0.0, 0
@@ -91,5 +117,6 @@ def _options(stale: list[Proposal], pacing: Pacing, session: Session, cache: Cac
         waste += cache.read * stale[start].freed * (pacing.carried[entry.key] + tuning.requests_ahead)
         if freed >= tuning.least_batch_tokens and (cache.keeps_prefix or start == 0):
             cost = rewrite_cost(session, cache, entry.message) - cache.rewrite * freed
+            cost += tuning.reasoning_worth * thinking.tokens_lost(session, request, entry.message)
             options.append(_Option(start, freed, waste, cost))
     return options

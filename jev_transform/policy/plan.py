@@ -1,27 +1,28 @@
 """Decides what to do about one request. `plan` changes nothing, and gives equal answers to equal questions."""
 
 from jev_transform.policy import reasons, thinking
-from jev_transform.policy.answers import Answer, Ask, Cut, Wait
+from jev_transform.policy.answers import Answer, Ask, Wait
 from jev_transform.policy.candidates import Candidates, find_candidates
 from jev_transform.policy.for_price import select_for_price
-from jev_transform.policy.for_room import select_for_room, select_for_summary
+from jev_transform.policy.for_room import select_for_load, select_for_room, select_for_summary, select_for_tier
+from jev_transform.policy.last_resort import select_last_resort
 from jev_transform.policy.opinions import current_opinion, may_ask
-from jev_transform.policy.proposals import Proposer, Selection, as_the_judge_says
+from jev_transform.policy.proposals import Proposer, Selection, as_the_judge_says, freed_by
 from jev_transform.policy.reasons import Reason
-from jev_transform.policy.records import shaped_results, verdicts_on, write_cuts
+from jev_transform.policy.records import verdicts_on, write_cuts
 from jev_transform.policy.restoring import restored_results
+from jev_transform.policy.shaping import shaped_results
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.session import Session
-from jev_transform.timing.cache import cache_state
-from jev_transform.timing.room import Room, room_state
+from jev_transform.timing.room import Room, room_state, start_of_cutting
 from jev_transform.tuning import Tuning
 
 
 def plan(session: Session, request: Request, tuning: Tuning) -> Answer:
     if request.trigger is Trigger.SUMMARY:
         return Wait(reasons.HostIsSummarising(), session.pacing)
-    if not request.hold and (shaped := shaped_results(session, tuning)):
-        return Cut(shaped, reasons.Repetitive(), session.pacing)
+    if not request.hold and (shaping := shaped_results(session, request, tuning)):
+        return shaping
 
     room = room_state(session, request, tuning)
     if request.trigger is not Trigger.ARRIVAL and (restoring := restored_results(session, request, room, tuning)):
@@ -29,7 +30,7 @@ def plan(session: Session, request: Request, tuning: Tuning) -> Answer:
     if reason := _reason_not_to_look(session, request, room, tuning):
         return Wait(reason, session.pacing)
 
-    candidates = find_candidates(session, tuning)
+    candidates = find_candidates(session, tuning.settings.pinned, tuning)
     selection = _select(session, request, candidates, room, tuning)
     pacing = selection.pacing or session.pacing
     if selection.chosen is None:
@@ -47,9 +48,13 @@ def _reason_not_to_look(session: Session, request: Request, room: Room, tuning: 
         return reasons.OnlyShaping()
     if request.hold:
         return reasons.OnHold(request.hold)
-    if session.tokens < threshold and not (room.short or request.trigger is Trigger.FULL):
+    if session.tokens < threshold and not (room.is_needed or request.trigger is Trigger.FULL):
         return reasons.UnderThreshold(session.tokens, threshold)
-    if tuning.settings.mode == "room" and request.trigger is Trigger.REQUEST and not room.short:
+    if request.trigger is not Trigger.REQUEST or room.is_needed:
+        return None
+    if room.used < (start := start_of_cutting(request, tuning)):
+        return reasons.UnderThreshold(room.used, start)
+    if tuning.settings.mode == "room":
         return reasons.RoomIsNotShort(room.used, room.limit) if room.limit else reasons.LimitUnknown(room.used)
     return None
 
@@ -59,6 +64,12 @@ def _select(session: Session, request: Request, candidates: Candidates, room: Ro
     mode, propose = tuning.settings.mode, Proposer(session, request, candidates.open, tuning)
     if mode != "eager" and (reason := thinking.reason_to_wait(session, request, room)):
         return Selection(reason)
+    if room.heavy and (selection := select_for_load(session, room, tuning)):
+        return selection
+    if mode != "eager" and room.critical and request.trigger is not Trigger.FULL:
+        asked_for = propose(tuning.between_turns_pressure) if request.trigger is Trigger.FORCED else ()
+        if room.used - freed_by(asked_for) > tuning.low_water * room.limit:
+            return select_last_resort(propose, session, request, room, tuning)
     if not candidates.open:
         return Selection(reasons.NoCandidates())
     if mode == "eager" and request.has_judge:
@@ -70,19 +81,23 @@ def _select(session: Session, request: Request, candidates: Candidates, room: Ro
         return select_for_summary(propose, session, tuning)
     if room.short:
         return select_for_room(propose, session, room, tuning)
-    return select_for_price(propose, session, cache_state(session.history, request, tuning), tuning)
+    return select_for_tier(propose, request.model, room, tuning) or select_for_price(propose, session, request, tuning)
 
 
 def _to_ask_about(
     session: Session, request: Request, candidates: Candidates, selection: Selection, tuning: Tuning
 ) -> tuple[str, ...]:
     """The judge is asked before we cut any result that it has not scored."""
-    if not request.has_judge or request.asked:
+    if not request.has_judge or request.asked or isinstance(selection.reason, reasons.RequestIsHeavy):
         return ()
     if tuning.settings.mode == "eager":
         return tuple(entry.key for entry in candidates.open)
     if not may_ask(session, request):
         return ()
-    unasked = tuple(entry.key for entry in candidates.open if not current_opinion(session, entry, tuning))
-    chosen = {proposal.entry.key for proposal in selection.chosen or ()}
-    return unasked if request.trigger is Trigger.FORCED or not chosen.isdisjoint(unasked) else ()
+    # The last resort also reaches edits, and results that are already cut. The judge has no say in those.
+    chosen = [each.entry for each in selection.chosen or () if not each.bare and each.reason != reasons.OldEdit()]
+    unasked = [
+        each for each in dict.fromkeys([*candidates.open, *chosen]) if not current_opinion(session, each, tuning)
+    ]
+    is_due = request.trigger is Trigger.FORCED or not set(chosen).isdisjoint(unasked)
+    return tuple(entry.key for entry in unasked) if is_due else ()

@@ -29,6 +29,8 @@ class Proposal(NamedTuple):
     """An estimate, since the text that stands in is written only when the cut is made."""
     budget: int = 0
     """The characters of outline to keep after the head."""
+    bare: bool = False
+    """Not even the head is kept."""
 
 
 class Selection(NamedTuple):
@@ -44,6 +46,8 @@ class Selection(NamedTuple):
     """The cut is called off if its real texts free fewer tokens than this."""
     pacing: Pacing | None = None
     """The pacing to remember, if the rule has changed it."""
+    reasoning: tuple[int, ...] = ()
+    """The messages whose reasoning is to go as a last resort."""
 
     @classmethod
     def of(cls, reason: Reason, weighed: tuple[Proposal, ...], least: int = 0) -> "Selection":
@@ -57,6 +61,14 @@ def cuts_among(proposals: tuple[Proposal, ...]) -> list[Proposal]:
 
 def freed_by(proposals: tuple[Proposal, ...] | list[Proposal]) -> int:
     return sum(proposal.freed for proposal in proposals)
+
+
+def least_that_frees(wanted: float, propose: "Proposer", tuning: Tuning) -> tuple[Proposal, ...]:
+    """The proposals at the lowest pressure that is expected to free this much, or else at the highest."""
+    for pressure in tuning.pressures:
+        if freed_by(proposals := propose(pressure)) >= wanted:
+            break
+    return proposals
 
 
 def most_freed(entry: Entry, freed_before: int, tuning: Tuning) -> int:

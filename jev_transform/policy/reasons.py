@@ -118,9 +118,22 @@ class LimitUnknown(Reason, frozen=True):
 
 
 class LastCutFellShort(Reason, frozen=True):
-    words = "room is short ({used:,} of {limit:,} tokens used), but the last cut fell short: the host will summarise"
+    words = "room is short ({used:,} of {limit:,} tokens used), but the last cut fell short"
     used: int
     limit: int
+
+
+class TooLittleForRoom(Reason, frozen=True):
+    words = "room is short ({used:,} of {limit:,} tokens used), but only {most:,} are ready to be cut"
+    used: int
+    limit: int
+    most: int
+
+
+class WouldLoseReasoning(Reason, frozen=True):
+    words = "cutting {tokens:,} tokens would lose {reasoning:,} tokens of this model's reasoning"
+    tokens: int
+    reasoning: int
 
 
 class CannotMakeRoom(Reason, frozen=True):
@@ -160,6 +173,30 @@ class RoomIsShort(Reason, frozen=True):
     words = "room is short ({used:,} of {limit:,} tokens used)"
     used: int
     limit: int
+
+
+class LastResort(Reason, frozen=True):
+    words = "the context is nearly full ({used:,} of {limit:,} tokens), so more than old results had to go"
+    used: int
+    limit: int
+
+
+class StillTooLarge(Reason, frozen=True):
+    words = "after every possible cut, {left:,} tokens are still too much for the limit of {limit:,}"
+    left: int
+    limit: int
+
+
+class RequestIsHeavy(Reason, frozen=True):
+    words = "{images} images and {megabytes} MB are near what a provider takes in one request"
+    images: int
+    megabytes: int
+
+
+class PriceTier(Reason, frozen=True):
+    words = "above {start:,} tokens, every request would cost {factor:g} times as much"
+    start: int
+    factor: float
 
 
 class ContextIsFull(Reason, frozen=True):
@@ -287,6 +324,22 @@ class JudgeScored(Reason, frozen=True):
 
 class JudgeWasSilent(Reason, frozen=True):
     words = "the judge gave no answer"
+
+
+class OldAttachment(Reason, frozen=True):
+    words = "one of the oldest attachments"
+
+
+class OldReasoning(Reason, frozen=True):
+    words = "old reasoning, left out to avoid a summary"
+
+
+class OldEdit(Reason, frozen=True):
+    words = "an old edit, left out to avoid a summary"
+
+
+class OnlyTheMarker(Reason, frozen=True):
+    words = "cut down to its marker to avoid a summary"
 
 
 class BoundToACut(Reason, frozen=True):

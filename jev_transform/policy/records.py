@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jev_transform.conversation.history import Entry, title_of
 from jev_transform.conversation.transcript import tokens_in, well_formed
-from jev_transform.policy import guards, reasons, thinking
+from jev_transform.policy import reasons, thinking
 from jev_transform.policy.answers import CallVerdict, Cut, Wait
 from jev_transform.policy.candidates import Candidates
 from jev_transform.policy.proposals import Proposal, Selection
@@ -14,8 +14,7 @@ from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request
 from jev_transform.sessions.cuts import Action, CutRecord, Verdict
 from jev_transform.sessions.session import Session
-from jev_transform.text.excerpts import excerpt, plain_head
-from jev_transform.text.shaping import shaped
+from jev_transform.text.excerpts import excerpt, only_the_marker, plain_head
 from jev_transform.timing.room import Room
 from jev_transform.tuning import Tuning
 
@@ -25,21 +24,25 @@ def write_cuts(
 ) -> Cut | Wait:
     """The real texts can free less than the estimates promised. If they free too little, the cut is called off."""
     chosen, pacing = selection.chosen or [], selection.pacing or session.pacing
-    made = {proposal.entry: cut for proposal in chosen if (cut := _record(proposal, session, tuning))}
+    made = {proposal.entry: cut for proposal in chosen if (cut := record_for(proposal, session, tuning))}
     gains = {entry: cut.freed - session.freed(entry) for entry, cut in made.items()}
     shortfall = dict(pacing.shortfall)
     for proposal in chosen:
         missed = max(0, proposal.freed - gains.get(proposal.entry, 0))
         shortfall[proposal.entry.key] = shortfall.get(proposal.entry.key, 0) + missed
     pacing, freed = replace(pacing, shortfall=shortfall), sum(gains.values())
-    if not made or freed < selection.least:
+    if not (made or selection.reasoning) or freed < selection.least:
         reason = (
             reasons.FreesTooLittle(freed, selection.least) if made else reasons.AllStillNeeded(len(candidates.open))
         )
         return Wait(reason, pacing, verdicts_on(session, candidates, selection))
 
-    first, length = min(entry.message for entry in made), len(session.history.messages)
+    first, length = min([*selection.reasoning, *(entry.message for entry in made)]), len(session.history.messages)
     lost_thinking = [] if tuning.settings.mode == "eager" else thinking.invalidated(session, request, first)
+    reasoning = {cut.key: cut for cut in lost_thinking}
+    reasoning |= {
+        cut.key: cut for cut in (thinking.record_at(session, at, reasons.OldReasoning()) for at in selection.reasoning)
+    }
     keys = {entry.key for entry in made}
     pacing = replace(
         pacing,
@@ -49,7 +52,7 @@ def write_cuts(
         next_weighing=0,
     )
     verdicts = verdicts_on(session, candidates, selection, made)
-    return Cut((*made.values(), *lost_thinking), selection.reason, pacing, verdicts)
+    return Cut((*made.values(), *reasoning.values()), selection.reason, pacing, verdicts)
 
 
 def verdicts_on(
@@ -57,7 +60,7 @@ def verdicts_on(
 ) -> tuple[CallVerdict, ...]:
     """A verdict on each call that was looked at, apart from those that were cut before and are not cut further."""
     why, chosen = dict(candidates.kept), {proposal.entry for proposal in selection.chosen or ()}
-    for entry, verdict, reason, _, _ in selection.weighed:
+    for entry, verdict, reason, *_ in selection.weighed:
         if verdict is Verdict.KEEP or (made and entry in made):
             why[entry] = reason
         else:
@@ -72,24 +75,6 @@ def verdicts_on(
     return tuple(sorted(verdicts, key=lambda each: (each.message, each.call)))
 
 
-def shaped_results(session: Session, tuning: Tuning) -> tuple[CutRecord, ...]:
-    """Only the last reply's results have never been sent, so only they can change without disturbing the cache."""
-    last, cuts = session.history.last_reply, []
-    if last is None or not tuning.settings.shape or Action.SHAPE not in session.abilities.actions:
-        return ()
-    for entry in session.history.by_message[last]:
-        if (
-            entry.untouchable
-            or entry.key in session.cuts
-            or entry.digest in session.restored
-            or guards.is_named(entry, tuning)
-        ):
-            continue
-        if text := shaped(entry.call, session.recall_id(entry), tuning):
-            cuts.append(record_of(entry, Action.SHAPE, text, reasons.Repetitive(), session))
-    return tuple(cuts)
-
-
 def record_of(entry: Entry, action: Action, text: str, reason: Reason, session: Session) -> CutRecord:
     freed = entry.tokens + (entry.input_tokens if action is Action.REMOVE else -tokens_in(text))
     earlier = session.cuts.get(entry.key)
@@ -98,12 +83,14 @@ def record_of(entry: Entry, action: Action, text: str, reason: Reason, session: 
     return CutRecord(entry.key, action, text, tool, freed, str(reason), title_of(entry.call), paths, distance)
 
 
-def _record(proposal: Proposal, session: Session, tuning: Tuning) -> CutRecord | None:
+def record_for(proposal: Proposal, session: Session, tuning: Tuning) -> CutRecord | None:
     """None if the text that would stand in is no shorter than what is sent now."""
     entry, reason = proposal.entry, proposal.reason
     if proposal.verdict is Verdict.REMOVE:
         return record_of(entry, Action.REMOVE, "", reason, session)
-    if tuning.settings.mode == "eager":
+    if proposal.bare:
+        text = only_the_marker(entry, session.recall_id(entry))
+    elif tuning.settings.mode == "eager":
         text = plain_head(entry, session.recall_id(entry), tuning)
     else:
         text = excerpt(entry, session.signals, proposal.budget, session.recall_id(entry), tuning)

@@ -14,7 +14,7 @@ def reason_to_wait(session: Session, request: Request, room: Room) -> Reason | N
     """A cut must wait unless the blocks that it invalidates can be left out, by us or by the provider."""
     if not binds_thinking(request.model) or not session.history.reasoning_keys:
         return None
-    needs_room = room.short or request.trigger is Trigger.FULL
+    needs_room = room.is_needed or request.trigger is Trigger.FULL
     if _can_drop_blocks(session, request) or (needs_room and provider_drops_thinking(request.model)):
         return None
     return reasons.BoundUntilNextPrompt() if session.abilities.drops_reasoning else reasons.BoundUntilRoomIsShort()
@@ -24,12 +24,38 @@ def invalidated(session: Session, request: Request, first_cut: int) -> list[CutR
     """The cuts that leave out every thinking block after message `first_cut`."""
     if not binds_thinking(request.model) or not _can_drop_blocks(session, request):
         return []
-    messages, reason = session.history.messages, str(reasons.BoundToACut())
-    return [
-        CutRecord(key, Action.DROP_REASONING, "", "", sum(map(tokens_in, messages[at].reasoning)), reason)
-        for at, key in session.history.reasoning_keys.items()
-        if at > first_cut and key not in session.cuts
-    ]
+    return [record_at(session, at, reasons.BoundToACut()) for at in _still_sent(session) if at > first_cut]
+
+
+def tokens_lost(session: Session, request: Request, first_cut: int) -> int:
+    """The reasoning that the model would lose if this message changed."""
+    later = (at for at in _still_sent(session) if at > first_cut) if binds_thinking(request.model) else ()
+    return sum(tokens_at(session, at) for at in later)
+
+
+def may_go(session: Session, request: Request) -> list[int]:
+    """The messages whose reasoning the last resort may leave out.
+
+    Claude refuses a turn that is under way if its first reply has lost its thinking, so that one stays.
+    """
+    if not session.abilities.drops_reasoning or request.model.family.needs_reasoning:
+        return []
+    messages = session.history.messages
+    prompt = max((at for at, each in enumerate(messages) if each.role == "user" and not each.from_host), default=-1)
+    return [at for at in _still_sent(session) if at != prompt + 1]
+
+
+def tokens_at(session: Session, message: int) -> int:
+    return sum(map(tokens_in, session.history.messages[message].reasoning))
+
+
+def record_at(session: Session, message: int, reason: Reason) -> CutRecord:
+    key = session.history.reasoning_keys[message]
+    return CutRecord(key, Action.DROP_REASONING, "", "", tokens_at(session, message), str(reason), "reasoning")
+
+
+def _still_sent(session: Session) -> list[int]:
+    return [at for at, key in session.history.reasoning_keys.items() if key not in session.cuts]
 
 
 def _can_drop_blocks(session: Session, request: Request) -> bool:

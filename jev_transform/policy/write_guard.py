@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jev_transform.conversation.calls import files_replaced, text_written
 from jev_transform.conversation.history import Entry
-from jev_transform.conversation.markers import GAP, ID_LENGTH, marker_of, page_in, recall_id_in
+from jev_transform.conversation.markers import GAP, marker_of, page_in
 from jev_transform.conversation.paths import may_be_same, resolved
 from jev_transform.conversation.transcript import ONLY_READS, UNKNOWN_SPAN, Call, Kind, Status
 from jev_transform.evidence.quotes import unnumbered
@@ -51,7 +51,7 @@ def refusal(session: Session, call: Call) -> str | None:
 
 
 def _refusal(problem: str, sources: list[Entry], session: Session, then: str) -> str:
-    ids = dict.fromkeys(recall_id_in(entry.call.result) or entry.digest[:ID_LENGTH] for entry in sources)
+    ids = dict.fromkeys(entry.id for entry in sources)
     quoted = " and ".join(f'"{name}"' for name in ids)
     ways = [f"call jev_recall with {quoted}"] if session.abilities.recall else []
     if all(entry.call.kind in ONLY_READS or entry.paths for entry in sources):
@@ -89,12 +89,14 @@ def _is_later(one: Entry, other: Entry) -> bool:
     return (one.message, one.place) > (other.message, other.place)
 
 
+def _recalls(newer: Entry, lost: Entry) -> bool:
+    return newer.recalls is not None and newer.recalls.id == (lost.recalls or lost).id
+
+
 def _makes_up_for(newer: Entry, lost: Entry) -> bool:
     """Whether this one call has all that was cut from an earlier one."""
     if newer.recalls:
-        return newer.recalls is (lost.recalls or lost) and (
-            newer.call.input == lost.call.input or page_in(newer.call.result)[1] == 1
-        )
+        return _recalls(newer, lost) and (newer.call.input == lost.call.input or page_in(newer.call.result)[1] == 1)
     if files_replaced(newer.call):
         return True
     is_repeat = newer.call.input == lost.call.input and (newer.call.to_end or 2 * newer.tokens >= lost.tokens)
@@ -103,7 +105,7 @@ def _makes_up_for(newer: Entry, lost: Entry) -> bool:
 
 def _is_seen(lost: Entry, visible: list[Entry]) -> bool:
     later = [entry for entry in visible if _is_later(entry, lost)]
-    pages = {page_in(entry.call.result) for entry in later if entry.recalls is (lost.recalls or lost)}
+    pages = {page_in(entry.call.result) for entry in later if _recalls(entry, lost)}
     if any(_makes_up_for(entry, lost) for entry in later) or any(len(pages) >= count for _, count in pages):
         return True
     line, last = lost.call.span if lost.call.span != UNKNOWN_SPAN else (1, None)

@@ -18,6 +18,8 @@ class Family(NamedTuple):
     has_breakpoints: bool = False
     binds_thinking: bool = False
     drops_stale_thinking: bool = False
+    needs_reasoning: bool = False
+    """The provider refuses a request in which a reply that made a call has lost its reasoning."""
     has_tiers: bool = True
     """Some of its models cost more above a certain size, so the price list is worth a look."""
 
@@ -36,7 +38,7 @@ FAMILIES = (
     Family("GPT", (6, 1), 0.05, 1.25, has_breakpoints=True),
     Family("GPT", (5, 6), 0.1, 1.25, has_breakpoints=True),
     Family("GPT"),
-    Family("DeepSeek", read=0.02, cache_life_s=7200, has_tiers=False),
+    Family("DeepSeek", read=0.02, cache_life_s=7200, needs_reasoning=True, has_tiers=False),
     Family("Gemini"),
 )
 

@@ -18,6 +18,8 @@ class Pacing(Struct, frozen=True, kw_only=True):
     silences: int = 0
     """How many times in a row it has left calls unanswered."""
     next_asking: int = 0
+    runs_asked_at: int | None = None
+    """The reply about whose runs of similar lines the judge was last asked."""
     room_cut_at: int | None = None
     """When the last cut was made, if it was made for room."""
     weighed_at: int | None = None

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from jev_transform.config.settings import Settings
 from jev_transform.conversation.history import Entry, History, digest_in
-from jev_transform.conversation.markers import ID_LENGTH
 from jev_transform.conversation.transcript import Message
 from jev_transform.evidence.signals import Signals
 from jev_transform.sessions.abilities import Abilities
@@ -118,7 +117,7 @@ class Session:
         return self.history.tokens - self.history.starts[message] - (saved[message] if message < len(saved) else 0)
 
     def recall_id(self, entry: Entry) -> str | None:
-        return entry.digest[:ID_LENGTH] if self.abilities.recall else None
+        return entry.id if self.abilities.recall else None
 
     def freed(self, entry: Entry) -> int:
         cut = self.cuts.get(entry.key)
@@ -130,7 +129,7 @@ class Session:
         for message, own in zip(self.history.messages, self.history.by_message, strict=True):
             cuts = [(entry, self.cuts.get(entry.key)) for entry in own]
             left = [(entry, cut) for entry, cut in cuts if not cut or cut.action is not Action.REMOVE]
-            calls = [replace(e.call, result=cut.text, attachments=0) if cut else e.call for e, cut in left]
+            calls = [replace(e.call, result=cut.text, attachments=0, media=()) if cut else e.call for e, cut in left]
             messages.append(replace(message, calls=tuple(calls)))
             entries += [entry for entry, _ in left]
         return messages, entries

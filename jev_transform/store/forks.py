@@ -27,5 +27,5 @@ def inheritance(db: sqlite3.Connection, keys: Collection[str], lineage: Sequence
            WHERE id IN (SELECT value FROM json_each(?)) OR first_history IN (SELECT value FROM json_each(?))""",
         [json.dumps(list(shared)), json.dumps(lineage)],
     )
-    parent = max(relatives, key=lambda row: (depths.get(row[1], 0), row[0] in shared, -row[2]))[0]
+    parent = max(relatives, key=lambda row: (depths.get(row[1], -1), row[0] in shared, -row[2]))[0]
     return parent, shared[parent]

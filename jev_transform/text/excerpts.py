@@ -1,20 +1,33 @@
 """The text that stands in for a truncated result. After the head it is whole lines, in order, with gaps marked."""
 
+import re
+
 from jev_transform.conversation.history import Entry
 from jev_transform.conversation.markers import GAP, with_marker
 from jev_transform.conversation.transcript import Kind
 from jev_transform.evidence.signals import Signals
 from jev_transform.text import status_notes
+from jev_transform.text.framing import frame_of, tool_notes
 from jev_transform.text.notable import end_and_failures, is_log
 from jev_transform.text.outline import outline
 from jev_transform.tuning import Tuning
 
 MARKDOWN = (".md", ".mdx", ".markdown")
 
+_PART_OF_A_VALUE = re.compile(r"(?<![\w.+-])[\w.+-]{1,60}\Z")
+
 
 def plain_head(entry: Entry, recall_id: str | None, tuning: Tuning) -> str:
-    head = entry.call.result[: tuning.settings.truncate_head_chars]
-    return with_marker(head, len(entry.call.result) - len(head), entry.call, recall_id)
+    """For eager mode: the first characters, with nothing but the wrappers and notes that keep them truthful."""
+    text, length = entry.call.result, tuning.settings.truncate_head_chars
+    splits_a_number = text[length - 1 : length + 1].isdigit() and length < len(text)
+    on_a_long_line = length < len(text) and "\n" not in text[length : length + tuning.longest_line_to_finish]
+    head = _before_last_value(text[:length]) if splits_a_number or on_a_long_line else text[:length]
+    return _assembled(entry, head, set(), recall_id, marks_clipping=splits_a_number or on_a_long_line)
+
+
+def only_the_marker(entry: Entry, recall_id: str | None) -> str:
+    return with_marker("", len(entry.call.result), entry.call, recall_id)
 
 
 def excerpt(entry: Entry, signals: Signals, budget: int, recall_id: str | None, tuning: Tuning) -> str:
@@ -22,25 +35,37 @@ def excerpt(entry: Entry, signals: Signals, budget: int, recall_id: str | None, 
     lines = call.result.split("\n")
     head = _head(call.result, tuning)
     first = head.count("\n") + 1 if head else 0
-    chosen, notes = (
-        outline(entry, signals, lines, first, budget) if budget >= tuning.least_outline_chars else set(),
-        set(),
-    )
+    chosen = outline(entry, signals, lines, first, budget) if budget >= tuning.least_outline_chars else set()
+    notes: set[int] = set()
     if is_log(call):
         chosen |= end_and_failures(lines, first, tuning)
-    elif call.kind is Kind.SEARCH:
-        chosen |= {index for index in _file_headers(lines, chosen) if index >= max(first, 1)}
     elif call.kind is Kind.READ and not trace.superseded and any(f.name.endswith(MARKDOWN) for f in trace.files):
         notes = {index for index in status_notes.status_notes(call.result, tuning.status_notes_chars) if index >= first}
         # A stray line of prose could pass for part of a note.
         chosen = notes or chosen
+    return _assembled(entry, head, chosen, recall_id, label=status_notes.LABEL if notes else "")
 
-    kept = list(filter(None, [head, status_notes.LABEL if notes else ""]))
-    # A head that stops inside a line leaves a gap even before the very next one.
-    previous = first - 1 if call.result[len(head) : len(head) + 1] == "\n" or not head else -2
-    for index in sorted(chosen):
-        kept += [lines[index]] if index == previous + 1 else [GAP, lines[index]]
-        previous = index
+
+def _assembled(
+    entry: Entry, head: str, chosen: set[int], recall_id: str | None, *, label: str = "", marks_clipping: bool = True
+) -> str:
+    call = entry.call
+    lines, first = call.result.split("\n"), head.count("\n") + 1 if head else 0
+    frame, tags = frame_of(call, lines, chosen | set(range(first)))
+    chosen = {index for index in chosen | frame | tool_notes(lines) if index >= first}
+    is_clipped = bool(head) and call.result[len(head) : len(head) + 1] not in ("", "\n")
+    kept = list(filter(None, [f"{head}{GAP}" if is_clipped and marks_clipping else head, label]))
+    previous = first - 1 if marks_clipping or not is_clipped else -2
+    for index in sorted(chosen | tags.keys()):
+        if index in chosen:
+            kept += [lines[index]] if index == previous + 1 else [GAP, lines[index]]
+            previous = index
+        elif tags[index].startswith("</") and (index >= first or (is_clipped and index == first - 1)):
+            kept += [tags[index]] if index < first else [GAP, tags[index]]
+            previous = index
+        elif index >= first:
+            kept += [tags[index]] if index == previous + 1 else [GAP, tags[index]]
+            previous = -2
     missing = len(call.result) - len(head) - sum(len(lines[index]) + 1 for index in chosen)
     return with_marker("\n".join(kept), max(missing, 0), call, recall_id)
 
@@ -49,17 +74,11 @@ def _head(text: str, tuning: Tuning) -> str:
     """Whole lines, as near the wanted length as possible. Only a first line that is far too long is cut short."""
     head_chars = tuning.settings.truncate_head_chars
     reach = head_chars + tuning.longest_line_to_finish
-    end = f"{text[:reach]}\n".find("\n", head_chars, reach)
+    end = f"{text[:reach]}\n".find("\n", min(head_chars, len(text)), reach)
     end = end if end >= 0 else text.rfind("\n", 0, head_chars)
-    return text[: end if head_chars and end > 0 else head_chars]
+    return text[:end] if head_chars and end > 0 else _before_last_value(text[:head_chars])
 
 
-def _file_headers(lines: list[str], chosen: set[int]) -> set[int]:
-    """Search hits that stand under a `path:` line would seem to be another file's without it."""
-    headers, latest = set(), 0
-    for index, line in enumerate(lines):
-        if not line[:1].isspace() and line.rstrip().endswith(":"):
-            latest = index
-        elif index in chosen and line[:1].isspace():
-            headers.add(latest)
-    return headers
+def _before_last_value(clipped: str) -> str:
+    """The start of 1234572 would read as 1234."""
+    return _PART_OF_A_VALUE.sub("", clipped) or clipped

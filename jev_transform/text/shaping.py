@@ -1,11 +1,12 @@
 """Collapses long runs of same-shaped lines in a command's output, before it is first sent."""
 
 import re
+from collections.abc import Callable
 from itertools import groupby
 
 from jev_transform.conversation.markers import with_marker
-from jev_transform.conversation.transcript import Call, Status
-from jev_transform.text.notable import is_log, is_notable, uncoloured
+from jev_transform.conversation.transcript import Call
+from jev_transform.text.notable import is_notable, uncoloured
 from jev_transform.tuning import Tuning
 
 # Only lines that report progress may collapse. Listings and search hits are same-shaped too, but are data.
@@ -22,30 +23,36 @@ _PROGRESS = re.compile(
     """,
     re.VERBOSE,
 )
+_VARYING = re.compile(r"(?<!\S)[^\s/\\\d]*+[/\\\d]\S*+")
 
 
-def shaped(call: Call, recall_id: str | None, tuning: Tuning) -> str | None:
-    """The shorter result, or None when there is no real saving."""
-    if not is_log(call) or call.status is not Status.OK or call.attachments:
-        return None
-    lines = call.result.split("\n")
-    kept, missing = [], 0
-    for is_progress, group in groupby(
-        enumerate(lines), lambda item: _may_collapse(item[0], item[1], len(lines), tuning)
-    ):
-        run = [line for _, line in group]
-        if is_progress and len(run) >= tuning.shortest_run:
-            kept += [run[0], f"[... {len(run) - 2} similar lines]", run[-1]]
-            missing += sum(len(line) + 1 for line in run[1:-1])
-        else:
-            kept += run
-    text = with_marker("\n".join(kept), missing, call, recall_id)
-    saved = len(call.result) - len(text)
-    return text if saved >= max(tuning.shaping_least_chars, tuning.shaping_least_share * len(call.result)) else None
+def progress_runs(result: str, tuning: Tuning) -> list[range]:
+    """The runs of lines that our own rules know to report progress."""
+    return _runs(result, lambda line: "progress" if _PROGRESS.search(line) else "", tuning)
 
 
-def _may_collapse(index: int, line: str, count: int, tuning: Tuning) -> bool:
-    if index < tuning.shaping_head_lines or index >= count - tuning.shaping_tail_lines:
-        return False
-    plain = uncoloured(line)
-    return _PROGRESS.search(plain) is not None and not is_notable(plain)
+def similar_runs(result: str, tuning: Tuning) -> list[range]:
+    """Those, and the runs of lines that differ only in their numbers and paths. Only Jev can tell if they are data."""
+    return _runs(result, lambda line: "progress" if _PROGRESS.search(line) else _VARYING.sub("0", line), tuning)
+
+
+def collapsed(call: Call, runs: list[range], recall_id: str | None, tuning: Tuning) -> str | None:
+    """The result with only the first and last line of each run, or None when that saves too little."""
+    lines, missing = call.result.split("\n"), 0
+    for run in sorted(runs, key=lambda run: -run.start):
+        inside = slice(run.start + 1, run.stop - 1)
+        missing += sum(len(line) + 1 for line in lines[inside])
+        lines[inside] = [f"[... {len(run) - 2} similar lines]"]
+    text = with_marker("\n".join(lines), missing, call, recall_id)
+    least = max(tuning.shaping_least_chars, tuning.shaping_least_share * len(call.result))
+    return text if len(call.result) - len(text) >= least else None
+
+
+def _runs(result: str, shape_of: Callable[[str], str], tuning: Tuning) -> list[range]:
+    """A line with no shape belongs to no run, and neither does a failure, a warning or a summary."""
+    lines, runs, start = result.split("\n"), [], tuning.shaping_head_lines
+    middle = map(uncoloured, lines[start : max(start, len(lines) - tuning.shaping_tail_lines)])
+    for shape, group in groupby("" if is_notable(line) else shape_of(line) for line in middle):
+        run = range(start, start := start + len(list(group)))
+        runs += [run] if shape and len(run) >= tuning.shortest_run else []
+    return runs

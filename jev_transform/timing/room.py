@@ -1,22 +1,56 @@
-"""How full the context is."""
+"""How full the context is, and how near the request is to the provider's other limits."""
 
 from typing import NamedTuple
 
+from jev_transform.conversation.transcript import CHARS_PER_TOKEN
 from jev_transform.request import Request
 from jev_transform.sessions.session import Session
 from jev_transform.tuning import Tuning
+
+
+class Load(NamedTuple):
+    """What a request weighs, apart from its tokens."""
+
+    images: int
+    bytes: int
+
+    def share(self, tuning: Tuning) -> float:
+        """How much it takes of the nearer of the two limits."""
+        return max(self.images / tuning.most_images, self.bytes / tuning.most_request_bytes)
 
 
 class Room(NamedTuple):
     used: int
     limit: int
     """The size at which the host would summarise, or 0 if that is unknown."""
+    aim: int
+    """The size that a cut for room stays under: the limit, or less if the user wants cuts to start sooner."""
     short: bool
+    critical: bool
+    """Unless something is cut now, the host summarises after the next reply, or the request is refused."""
+    load: Load
+    heavy: bool
+    """The request is near the most images or bytes that providers take."""
+
+    @property
+    def is_needed(self) -> bool:
+        return self.short or self.heavy
 
 
 def room_state(session: Session, request: Request, tuning: Tuning) -> Room:
     used, limit = tokens_used(session, request), tuning.settings.context_limit or request.model.context_limit
-    return Room(used, limit, short=limit > 0 and used >= tuning.high_water * limit)
+    aim, start = limit, start_of_cutting(request, tuning)
+    if start and session.tokens >= tuning.settings.compaction_threshold:
+        aim = min(int(start / tuning.high_water), limit or start * 2)
+    load = _load(session)
+    short, critical = 0 < tuning.high_water * aim <= used, 0 < tuning.last_resort_water * limit <= used
+    return Room(used, limit, aim, short, critical, load, heavy=load.share(tuning) >= tuning.high_water)
+
+
+def start_of_cutting(request: Request, tuning: Tuning) -> int:
+    """The size that `JEV_TRIGGER_RATIO` stands for, or 0."""
+    window = request.model.window or tuning.settings.context_limit or request.model.context_limit
+    return int((tuning.settings.trigger_ratio or 0) * window)
 
 
 def tokens_used(session: Session, request: Request) -> int:
@@ -28,3 +62,11 @@ def tokens_used(session: Session, request: Request) -> int:
     if index is None or usage is None or index < session.pacing.cut_at:
         return request.outside_tokens + session.tokens
     return usage.prompt + session.tokens_from(index)
+
+
+def _load(session: Session) -> Load:
+    history = session.history
+    sent = [entry.call for entry in history.with_attachments if entry.key not in session.cuts]
+    images = history.prompt_images + sum(call.images for call in sent)
+    size = history.prompt_bytes + sum(media.size for call in sent for media in call.media)
+    return Load(images, size + CHARS_PER_TOKEN * session.tokens)

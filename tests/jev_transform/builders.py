@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from jev_transform.config.settings import Settings
 from jev_transform.conversation.calls import make_call
+from jev_transform.conversation.history import digest_of
 from jev_transform.conversation.transcript import Kind, Message, Status
 from jev_transform.engine import Engine
 from jev_transform.judges import Score
@@ -31,12 +32,33 @@ def read(path, text=None, **arguments):
     return make_call("read", Kind.READ, {"filePath": path, **arguments}, Status.OK, text or filler(3000))
 
 
-def run(command, text=None, status=Status.OK):
-    return make_call("bash", Kind.COMMAND, {"command": command}, status, text or filler(3000))
+def run(command, text=None, status=Status.OK, **arguments):
+    return make_call("bash", Kind.COMMAND, {"command": command, **arguments}, status, text or filler(3000))
 
 
 def edit(path, old="old"):
     return make_call("edit", Kind.EDIT, {"filePath": path, "oldString": old, "newString": "new"}, Status.OK, "Done.")
+
+
+def write(path, content):
+    return make_call("write", Kind.EDIT, {"filePath": path, "content": content}, Status.OK, "Done.")
+
+
+def recall(query, text):
+    return make_call("jev_recall", Kind.OTHER, {"query": query}, Status.OK, text)
+
+
+def source(name="module", functions=200):
+    """A source file of about 100 bytes for each function."""
+    return "".join(
+        f"def {name}_step_{number}(value):\n    total = value * {number} + len('{name}')\n"
+        f"    return total - {number}\n\n"
+        for number in range(functions)
+    )
+
+
+def numbered(text, first=1):
+    return "\n".join(f"{number}: {line}" for number, line in enumerate(text.split("\n"), first))
 
 
 def tool(name, kind, text=None, **arguments):
@@ -58,11 +80,22 @@ class FixedJudge:
 class Talk:
     """A conversation that starts with one prompt. `step` and `user` return the new message's index."""
 
-    def __init__(self, prompt="Do the work.", *, model=CLAUDE, judge=None, abilities=None, **settings):
+    def __init__(
+        self,
+        prompt="Do the work.",
+        *,
+        model=CLAUDE,
+        judge=None,
+        abilities=None,
+        directory="",
+        ledger=None,
+        name="test",
+        **settings,
+    ):
         self.messages, self.logged, self.model = [], [], model
         log = lambda level, text: self.logged.append((level, text))  # noqa: E731
-        self.engine = Engine(Settings(**settings), judge, Ledger(), log)
-        self.session = Session("test", abilities or Abilities(recall=True))
+        self.engine = Engine(Settings(**settings), judge, ledger or Ledger(), log)
+        self.session = Session(name, abilities or Abilities(recall=True), directory)
         self.user(prompt)
 
     def user(self, text="Go on."):
@@ -84,6 +117,27 @@ class Talk:
 
     def force(self):
         return self.request(trigger=Trigger.FORCED)
+
+    def later(self):
+        """A dozen commands, an edit elsewhere, and a new prompt after the cache has expired. The commands are cut."""
+        logs = [self.step(run(f"job {len(self.messages)}", filler(1500))) for _ in range(12)]
+        self.step(edit("/elsewhere/other.py"))
+        self.user()
+        self.request(HOUR_MS)
+        assert not self.is_whole(logs[0])
+
+    def much_later(self):
+        """So many turns on that whatever no guard protects is cut."""
+        for _ in range(12):
+            self.idle(10)
+            self.user()
+        self.later()
+
+    def id_of(self, message, call=0):
+        return digest_of(self.messages[message].calls[call])[:8]
+
+    def refusal(self, call):
+        return self.engine.refusal(self.session, call)
 
     def sent(self, message, call=0):
         """The result as the last request sent it, or None if the call has gone."""

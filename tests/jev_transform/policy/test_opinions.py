@@ -60,3 +60,41 @@ def test_keep_threshold_of_zero_makes_the_local_judge_keep_reads():
     talk.step(read("big.py", filler(20_000)))
     talk.idle(60)
     assert talk.force().edits == []
+
+
+class Unsteady(FixedJudge):
+    """Gives no answer the first few times that it is asked."""
+
+    def __init__(self, silences):
+        super().__init__((0.9, 0.1))
+        self.silences = silences
+
+    async def score(self, messages, candidates):
+        scores = await super().score(messages, candidates)
+        return {} if len(self.asked) <= self.silences else scores
+
+
+def test_a_judge_that_failed_once_while_room_is_short_is_asked_at_the_next_request():
+    talk, _ = with_old_logs(Unsteady(1), context_limit=37_000)
+    assert "will be asked again" in talk.request().report
+    talk.idle(1)
+    assert talk.request().freed
+
+
+def test_a_judge_that_keeps_failing_is_asked_ever_more_rarely_but_always_on_refresh():
+    judge = Unsteady(100)
+    talk, _ = with_old_logs(judge)
+    for _ in range(30):
+        assert talk.request(HOUR_MS).edits == []
+        talk.idle(1)
+    assert 4 <= len(judge.asked) <= 6
+    judge.silences = 0
+    assert talk.force().freed
+
+
+def test_what_the_judge_answered_outlasts_the_sessions_leaving_memory():
+    judge = FixedJudge((0.9, 0.9))
+    talk, _ = with_old_logs(judge)
+    talk.request(HOUR_MS)
+    with_old_logs(judge, ledger=talk.engine.ledger)[0].request(HOUR_MS)
+    assert len(judge.asked) == 1

@@ -98,7 +98,7 @@ def test_cut_that_pays_waits_twelve_messages_after_a_pass_and_a_free_one_does_no
         talk.step(run("make", filler(16_000)))
         talk.idle()
         talk.request(HOUR_MS)
-        talk.step(run("make docs", filler(90_000)))
+        talk.step(run("make docs", filler(120_000)))
         talk.idle()
         return talk
 
@@ -167,7 +167,7 @@ def test_context_limit_setting_serves_a_model_that_the_host_does_not_know_and_ov
 def test_session_of_prose_near_the_limit_asks_no_judge_and_is_left_to_the_host():
     judge = FixedJudge((0, 0))
     talk, _ = crowded(prose=3600, judge=judge)
-    talk.step(text="On it.", usage=Usage(prompt=92_000))
+    talk.step(text="On it.", usage=Usage(prompt=110_000))
     outcome = talk.request()
     assert (outcome.edits, judge.asked) == ([], [])
     assert "the host will summarise" in outcome.report
@@ -184,7 +184,7 @@ def test_no_second_cut_follows_when_the_reported_usage_shows_that_the_first_fell
     talk, _ = crowded()
     talk.step(text="On it.", usage=Usage(prompt=92_000))
     edits = talk.request().edits
-    talk.step(run("make", filler(30_000)), usage=Usage(prompt=91_000))
+    talk.step(run("make", filler(2000)), usage=Usage(prompt=91_000))
     talk.idle()
     outcome = talk.request()
     assert "the last cut fell short" in outcome.report

@@ -11,7 +11,7 @@ from jev_transform.sessions.session import Session
 from jev_transform.text.excerpts import excerpt
 from jev_transform.text.status_notes import LABEL
 from jev_transform.tuning import Tuning
-from tests.jev_transform.builders import filler, read, run, tool
+from tests.jev_transform.builders import filler, numbered, read, run, tool
 from tests.jev_transform.text.lines import FAILURES, LINES, is_subsequence, progress
 
 
@@ -20,10 +20,6 @@ def cut(call, budget=0, head_chars=300, later=()):
     session.update([Message(role="assistant", calls=(each,)) for each in (call, *later)])
     tuning = Tuning(settings=Settings(truncate_head_chars=head_chars))
     return excerpt(session.history.entries[0], session.signals, budget, "0123abcd", tuning)
-
-
-def numbered(text):
-    return "\n".join(f"{number}: {line}" for number, line in enumerate(text.split("\n"), 1))
 
 
 @given(
@@ -55,7 +51,7 @@ def test_failure_line_anywhere_in_5000_lines_of_progress_survives_truncation(at,
 
 
 def test_first_line_that_is_far_too_long_is_the_only_one_ever_cut_short():
-    assert cut(run("curl x", "a" * 5000)).startswith("a" * 300 + "\n[jev")
+    assert cut(run("curl x", "a" * 5000)).startswith("a" * 300 + f"{GAP}\n[jev")
     assert cut(run("curl x", "ok\n" + "a" * 5000)).startswith("ok\n[jev")
 
 

@@ -7,16 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jev_transform.conversation.transcript import Status
-from jev_transform.text.shaping import shaped
-from jev_transform.tuning import Tuning
-from tests.jev_transform.builders import Talk, filler, run
+from tests.jev_transform.builders import FixedJudge, Talk, filler, run
 from tests.jev_transform.text.lines import FAILURES, LINES, progress
 
 COUNTED = re.compile(r"\[\.\.\. (\d+) similar lines\]")
 
 
 def shape(lines, command="make test", **options):
-    return shaped(run(command, "\n".join(lines), **options), "0123abcd", Tuning())
+    talk = Talk(shape=True)
+    at = talk.step(run(command, "\n".join(lines), **options))
+    talk.request()
+    return None if talk.is_whole(at) else talk.sent(at)
 
 
 @given(st.lists(st.one_of(LINES.map(lambda line: [line]), st.builds(progress, st.integers(1, 200), st.integers(0, 3)))))
@@ -94,3 +95,26 @@ def test_result_is_not_shaped_unasked_once_sent_or_when_protected(options, repli
     talk.step(run("pytest -v", "\n".join(progress(500))))
     talk.idle(replies)
     assert talk.request().edits == []
+
+
+class RunsJudge(FixedJudge):
+    """Calls a run routine if its first line has the word."""
+
+    def __init__(self, word):
+        super().__init__((1, 1))
+        self.word, self.runs = word, []
+
+    async def routine_runs(self, session, messages, runs):
+        self.runs += runs
+        return frozenset(at for at, each in enumerate(runs) if self.word in each.lines[0])
+
+
+def test_with_jev_only_the_runs_that_it_calls_routine_collapse_and_it_is_asked_once():
+    beats, rows = ([f"{word} number {number} of the day" for number in range(200)] for word in ("beat", "row"))
+    for word, shaped in (("beat", True), ("nothing", False)):
+        talk = Talk(judge=RunsJudge(word), shape="jev")
+        at = talk.step(run("./sync", "\n".join([*beats, *rows])))
+        talk.request()
+        talk.request()
+        assert len(talk.engine.judge.runs) == 2 and "\n".join(rows) in talk.sent(at)
+        assert (beats[100] not in talk.sent(at)) is shaped

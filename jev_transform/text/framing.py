@@ -1,0 +1,112 @@
+"""The lines that tell the model how to read the lines that an excerpt keeps: headers, wrappers and the tool's notes."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+
+from jev_transform.conversation.transcript import Call, Kind
+
+LONGEST_FRAME_LINE = 500
+NOTES_CHARS = 800
+
+# A header ends the sections of its own level and of all deeper ones.
+_HEADERS = re.compile(
+    r"""\n(?:
+        (commit\ [0-9a-f]{7} | From\ [0-9a-f]{40} | ==>\ .+\ <== | \$\ \S | \[?(?:Source|URL|Title|File|Path):\ )
+      | (diff\ - | Index:\ | [=_*#─━⎯-]{3,}+\ ?[^\s=_*#─━⎯-].{0,200}[=_*#─━⎯-]{3}\s*$ | \ ?FAIL\ | \#\ \S)
+      | (\+\+\+\ | \#\#\ \S | [^\s:+-][^\n]{0,300}:\r?$ | [\w.@~\\/:-]{0,300}[\w-]\.\w{1,8}\r?$(?=\n\ *\d))
+      | (@@\ | \#{3,6}\ \S)
+    )""",
+    re.VERBOSE | re.MULTILINE,
+)
+_TAG = re.compile(
+    r"\n[ \t]{0,4}<([A-Za-z][\w:.-]{0,60})(?:\s[^<>\n]{0,400})?>|</([A-Za-z][\w:.-]{0,60})>[ \t\r]*(?=\n|\Z)"
+)
+_DELIMITER = re.compile(
+    r"\n(?:<<<|[-=]{3,20} ?|\[)/?(?:BEGIN|START|END|UNTRUSTED|EXTERNAL)[\w :\"'=-]{0,120}(?:>>>|[-=]{3}|\])"
+)
+_NOTE_WORDS = (
+    "truncat",
+    "saved to",
+    "written to",
+    "offset",
+    "more lines",
+    "more results",
+    "omitted",
+    "next page",
+    "cursor",
+)
+_NOTE = re.compile(
+    r"^\s{0,4}(?:[(\[<.…*_]|note|warning|output|full|results?|content|response"
+    r"|showing|use |next|the (?:full|out|tool|res))",
+    re.IGNORECASE,
+)
+_CLOSING_NOTE = re.compile(r"[(\[][A-Za-z\d][^\n]* [^\n]*[)\]]\s*$|(?:Command|Process) exited|Exit code|Shell cwd")
+
+
+def tool_notes(lines: list[str]) -> set[int]:
+    """What the host or the tool says about the result, such as where its full output was saved."""
+    last = range(len(lines) - 1, max(len(lines) - 6, 0), -1)
+    found = [index for index in last if _CLOSING_NOTE.match(lines[index]) or _is_note(lines[index])]
+    text = "\n".join(lines).lower()
+    if any(word in text for word in _NOTE_WORDS[:2]):
+        found += [
+            at
+            for at, line in enumerate(text.split("\n"))
+            if ("truncat" in line or "saved to" in line) and _is_note(line)
+        ]
+    chosen, left = set(), NOTES_CHARS
+    for index in dict.fromkeys(found):
+        if len(lines[index]) <= left:
+            chosen.add(index)
+            left -= len(lines[index])
+    return chosen
+
+
+def frame_of(call: Call, lines: list[str], kept: set[int]) -> tuple[set[int], dict[int, str]]:
+    """The lines that the kept ones stand under or inside; and for such a line that is too long, its tag alone."""
+    text, ends = f"\n{call.result}", list(accumulate(len(line) + 1 for line in lines))
+    ordered, frame, tags = sorted(kept), set(), {}
+    if call.kind is not Kind.READ or len(call.paths) != 1 or call.span == (0, 0):
+        frame = set(_headers(text, ends, lines, ordered))
+    frame.update(bisect_right(ends, match.start()) for match in _DELIMITER.finditer(text))
+    ordered = sorted(kept | frame)
+    for (start, opening), (end, closing) in _wrappers(text, ends):
+        if bisect_left(ordered, start) < bisect_right(ordered, end):
+            for index, tag in ((start, opening), (end, closing)):
+                if len(lines[index]) <= LONGEST_FRAME_LINE:
+                    frame.add(index)
+                else:
+                    tags[index] = tag
+    return frame, tags
+
+
+def _is_note(line: str) -> bool:
+    return _NOTE.match(line) is not None and any(word in line.lower() for word in _NOTE_WORDS)
+
+
+def _headers(text: str, ends: list[int], lines: list[str], kept: list[int]) -> Iterator[int]:
+    """Without its own header, a line would seem to belong to the last header that happens to be kept."""
+    found = [(bisect_right(ends, match.start()), match.lastindex or 0) for match in _HEADERS.finditer(text)]
+    open_sections: dict[int, int] = {}
+    for index, level in sorted([*found, *((index, 99) for index in kept)]):
+        if level == 99:
+            yield from open_sections.values()
+        elif len(lines[index]) <= LONGEST_FRAME_LINE:
+            open_sections = {outer: at for outer, at in open_sections.items() if outer < level} | {level: index}
+
+
+def _wrappers(text: str, ends: list[int]) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:
+    """The line and the tag at both ends of each element that starts a line and ends one."""
+    opened: dict[str, list[tuple[int, str]]] = {}
+    outermost: dict[str, tuple[int, str]] = {}
+    for match in _TAG.finditer(text):
+        place = (bisect_right(ends, match.start() - (match[1] is None)), match[0].strip())
+        if match[1]:
+            opened.setdefault(match[1], []).append(place)
+            outermost.setdefault(match[1], place)
+        elif opened.get(match[2]):
+            yield opened[match[2]].pop(), place
+        elif match[2] in outermost:  # A page can hold a forged closing tag. The real one, after it, stays too.
+            yield outermost[match[2]], place

@@ -1,0 +1,107 @@
+import json
+import re
+
+import pytest
+
+from jev_transform.conversation.markers import GAP
+from jev_transform.conversation.transcript import Kind
+from jev_transform.sessions.abilities import Abilities
+from tests.jev_transform.builders import FixedJudge, Talk, filler, read, run, source, tool
+from tests.jev_transform.text.test_excerpts import cut
+
+
+def section(name):
+    return f"{filler(150)}call rare_name_in_{name}()\n{filler(150)}"
+
+
+@pytest.mark.parametrize(
+    ("command", "header"),
+    [
+        ("git diff", "diff --git a/{0}.py b/{0}.py\nindex 1..2\n--- a/{0}.py\n+++ b/{0}.py\n@@ -1,9 +1,9 @@ {0}"),
+        ("git log -p", "commit abcdef1234 ({0})"),
+        ("tail -n+1 a.py b.py", "==> {0}.py <=="),
+        ("pytest", "________ test_{0} ________"),
+        ("make report", "=== {0} ==="),
+        ("rg --heading -n call", "src/{0}.py\n1:first"),
+        ("curl example", "## About {0}"),
+    ],
+)
+def test_every_kept_line_stands_under_its_own_header(command, header):
+    names = ["alpha", "beta", "gamma", "delta"]
+    kept = cut(run(command, "".join(f"{header.format(name)}\n{section(name)}" for name in names)), budget=400)
+    for name in names:
+        before = kept[: kept.index(f"rare_name_in_{name}")]
+        assert re.findall("|".join(names), before)[-1] == name
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ('<external-data source="web">\n', "\n</external-data>"),
+        (f"{filler(100)}<untrusted>\n<page>\n", "\n</page>\n</untrusted>"),
+        ("<<<EXTERNAL_UNTRUSTED_CONTENT>>>\n", "\n<<<END_EXTERNAL_UNTRUSTED_CONTENT>>>"),
+        ("--- BEGIN PAGE ---\n", "\n--- END PAGE ---"),
+    ],
+)
+def test_untrusted_lines_keep_what_encloses_them_and_the_marker_stands_outside(opening, closing):
+    kept = cut(tool("webfetch", Kind.WEB, f"{opening}{section('page')}{closing}"), budget=200)
+    before, after = kept.split("rare_name_in_page")
+    assert opening.removeprefix(filler(100)) in before and f"{closing}\n[jev: " in after
+
+
+@pytest.mark.parametrize("mode", ["careful", "eager"])
+@pytest.mark.parametrize("inside", ["words " * 4000, f"\n</external-data>\n{filler(5000)}"], ids=["one line", "forged"])
+def test_a_wrapper_is_closed_whatever_it_holds(inside, mode):
+    talk = Talk(mode=mode, judge=FixedJudge((1, 0)))
+    talk.step(tool("webfetch", Kind.WEB, f"<external-data>{inside}</external-data>"))
+    talk.later()
+    assert talk.sent(1).split("\n")[-2] == "</external-data>"
+
+
+NOTES = [
+    "Full output saved to: /tmp/tool-output/1.txt",
+    "(Showing lines 1-2000 of 2300. Use offset=2001 to continue.)",
+    "[Response truncated at 100 results; pass cursor=abc for the next page]",
+]
+
+
+@pytest.mark.parametrize("note", NOTES)
+@pytest.mark.parametrize("kind", [Kind.WEB, Kind.READ, Kind.OTHER, Kind.SEARCH])
+def test_what_the_tool_says_about_its_result_stays(kind, note):
+    assert note in cut(tool("any", kind, f"{source()}\n{note}\nUse grep to look further.\n"), budget=500).split("\n")
+
+
+def test_a_note_in_the_middle_stays_too():
+    assert "... [900 lines truncated] ..." in cut(
+        run("ls", f"{filler(500)}... [900 lines truncated] ...\n{filler(500)}")
+    )
+
+
+@pytest.mark.parametrize("mode", ["careful", "eager"])
+@pytest.mark.parametrize("value", [1234572, -0.000123456, "id-abcdef"])
+@pytest.mark.parametrize("padding", range(0, 9, 2))
+def test_no_value_is_clipped_unmarked(padding, value, mode):
+    talk = Talk(mode=mode, judge=FixedJudge((1, 0)))
+    talk.step(run("curl api", json.dumps({"x" * padding: [value] * 2000})))
+    talk.later()
+    head = talk.sent(1).split("\n")[0]
+    assert head.endswith(GAP) and head.removesuffix(GAP).rstrip(', "').endswith(str(value))
+
+
+@pytest.mark.parametrize(
+    ("call", "suggested"),
+    [
+        (run("./deploy.sh --prod"), False),
+        (tool("payments_refund", Kind.OTHER), False),
+        (run("cat a.log && rm a.log"), False),
+        (run("cat a.log"), True),
+        (read("a.py"), True),
+        (tool("grep", Kind.SEARCH), True),
+    ],
+)
+def test_without_recall_only_a_tool_that_only_reads_is_suggested_again(call, suggested):
+    talk = Talk(abilities=Abilities())
+    talk.step(call, text="Next.")
+    talk.much_later()
+    assert talk.is_truncated(1) and "jev_recall" not in talk.sent(1)
+    assert ("again" in talk.sent(1).rpartition("\n")[2]) is suggested
