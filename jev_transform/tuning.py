@@ -73,8 +73,11 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """After a cut or a question to the judge, a cut that is not free waits for this many messages."""
     least_share_of_estimate: float = 0.8
     """A cut that pays is called off if the real texts free less than this share of the estimate."""
+    calls_per_pause: int = 25
+    usual_pause: int = 3
+    """To save time, a turn's candidates are weighed one message more rarely for each so many calls, up to this pause."""
     candidates_per_request: int = 60
-    """In mid-turn, a list of candidates that is N times this long is weighed only every N messages, to save time."""
+    """A list of candidates that is N times this long is weighed only every N messages."""
     near_tier_tokens: int = 60_000
     """From this size on we look up whether the model has a dearer price tier. The lowest starts at 100,000."""
     tier_water: float = 0.98

@@ -32,12 +32,22 @@ class _Option(NamedTuple):
     """What refilling the cache would cost, with the worth of the reasoning that would be lost."""
 
 
+def still_waiting(session: Session, request: Request, tuning: Tuning) -> Reason | None:
+    """In mid-turn little changes from one request to the next, so the last reason to wait is repeated for a while."""
+    messages, pacing = session.history.messages, session.pacing
+    if (
+        len(messages) >= pacing.next_weighing
+        or messages[-1].role == "user"
+        or not isinstance(pacing.last_reason, Reason)
+    ):
+        return None
+    return None if cache_state(session.history, request, tuning).cold else pacing.last_reason
+
+
 def select_for_price(propose: Proposer, session: Session, request: Request, tuning: Tuning) -> Selection:
     cache = cache_state(session.history, request, tuning)
     messages, pacing = session.history.messages, session.pacing
     between_turns = cache.cold is not None or messages[-1].role == "user"
-    if len(messages) < pacing.next_weighing and not between_turns and isinstance(pacing.last_reason, Reason):
-        return Selection(pacing.last_reason)
     weighed = propose(tuning.between_turns_pressure if between_turns else 1)
     stale = cuts_among(weighed)
     pacing = _with_carried(pacing, stale, session, tuning)
@@ -60,7 +70,11 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
         if not (reason := _reason_to_wait(best, bill, session, tuning)):
             least = int(tuning.least_share_of_estimate * best.tokens)
             return Selection(reasons.ItPays(best.tokens), weighed, stale[best.start :], least, pacing)
-    next_weighing = len(messages) + len(weighed) // tuning.candidates_per_request
+    calls = len(session.history.entries)
+    pause = max(
+        min(1 + calls // tuning.calls_per_pause, tuning.usual_pause), len(weighed) // tuning.candidates_per_request
+    )
+    next_weighing = len(messages) + pause
     return Selection(reason, weighed, pacing=replace(pacing, next_weighing=next_weighing, last_reason=reason))
 
 

@@ -48,6 +48,7 @@ def write_cuts(
         pacing,
         carried={key: count for key, count in pacing.carried.items() if key not in keys},
         cut_at=length,
+        used_after_cut=room.used - freed - sum(cut.freed for cut in reasoning.values()),
         room_cut_at=length if room.short else None,
         next_weighing=0,
     )

@@ -13,6 +13,8 @@ class Pacing(Struct, frozen=True, kw_only=True):
     shortfall: Mapping[str, int] = {}
     """How many tokens less than estimated each call's real text would have freed."""
     cut_at: int = 0
+    used_after_cut: int = 0
+    """The size of the request that the last cut left. It serves until the provider reports the next one."""
     asked_at: int = 0
     """When the judge last answered."""
     silences: int = 0

@@ -59,8 +59,11 @@ def tokens_used(session: Session, request: Request) -> int:
         return request.used
     index = session.history.last_report
     usage = None if index is None else session.history.messages[index].usage
-    if index is None or usage is None or index < session.pacing.cut_at:
+    if index is None or usage is None:
         return request.outside_tokens + session.tokens
+    if index < (cut_at := session.pacing.cut_at):
+        since = session.tokens_from(cut_at) if cut_at < len(session.history.messages) else 0
+        return session.pacing.used_after_cut + since
     return usage.prompt + session.tokens_from(index)
 
 

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from jev_transform.sessions.abilities import Abilities
 from jev_transform.store.ledger import Ledger
@@ -6,7 +7,6 @@ from tests.jev_transform.builders import Talk, filler, read, run
 
 
 def begun(ledger, name, prompt="Do the work.", **settings):
-    """Its messages have no times, as in the library."""
     talk = Talk(prompt, ledger=ledger, name=name, compaction_threshold=0, **settings)
     talk.request()
     talk.step(run("make", filler(9000)))
@@ -18,6 +18,7 @@ def forked(parent, name, prompt):
     talk = Talk(ledger=parent.engine.ledger, name=name, compaction_threshold=0)
     talk.messages = list(parent.messages)
     talk.user(prompt)
+    talk.messages[-1] = replace(talk.messages[-1], time=talk.messages[-1].time + len(prompt))
     talk.request(hold="off")
     return talk
 
