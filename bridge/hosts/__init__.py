@@ -24,6 +24,8 @@ class Recording(NamedTuple):
     """The histories between the host's own summaries; the last is the current one."""
     rewrite: Callable[[Sequence[Edit]], list[Any]]
     """The file's JSON values again, with these edits applied to the last stretch."""
+    note: str = ""
+    """What the user should know about how the file was read."""
 
 
 class Setup(NamedTuple):

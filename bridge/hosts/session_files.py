@@ -1,11 +1,12 @@
 """Reads a saved session of any host, plain or compressed."""
 
+import codecs
 import gzip
 import json
 import zlib
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 import zstandard
@@ -17,18 +18,23 @@ from jev_transform.errors import InputError
 LARGEST_FILE = 256 * 2**20
 MOST_ITEMS = 10_000_000
 """Lines, commas and opening brackets. Decoded, each can take a hundred times its size."""
+ZSTD_STEP = 1024
+"""So many packed bytes can hold 32 MB, which is how far a file can overshoot the limit before we stop."""
 GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 def read_session_file(path: Path) -> tuple[Host, Recording]:
     try:
         with path.open("rb") as file:
-            data = _unpacked(file).read(LARGEST_FILE + 1)
+            data, is_whole = _unpacked(file)
     except (EOFError, zlib.error, gzip.BadGzipFile, zstandard.ZstdError):
         raise InputError(f"{path} is cut off or damaged: it cannot be unpacked.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    return read_session(data, str(path))
+    host, recording = read_session(data, str(path))
+    if not is_whole:
+        recording = recording._replace(note=f"The end of {path} is not whole yet, so it is left out.")
+    return host, recording
 
 
 def read_session(data: bytes, name: str) -> tuple[Host, Recording]:
@@ -37,11 +43,11 @@ def read_session(data: bytes, name: str) -> tuple[Host, Recording]:
     if sum(map(data.count, b"\n,[{")) > MOST_ITEMS:
         raise InputError(f"{name} has more than {MOST_ITEMS:,} lines, commas and brackets.")
     try:
-        values = _json_values(data, name)
+        values, note = _json_values(_decoded(data, name), name)
         check_depth(values, name)
         for host in map(host_named, NAMES):
             if recording := host.read_recording(values):
-                return host, recording
+                return host, recording._replace(note=note or recording.note)
     except RecursionError:
         raise too_deep(name) from None
     except (msgspec.ValidationError, ValueError, OverflowError) as error:
@@ -49,32 +55,52 @@ def read_session(data: bytes, name: str) -> tuple[Host, Recording]:
     raise InputError(f"{name} is JSON, but not a session of opencode, Pi, Claude Code or DeepSeek Harness.")
 
 
-def _unpacked(file: BufferedReader) -> IO[bytes] | gzip.GzipFile:
+def _unpacked(file: BufferedReader) -> tuple[bytes, bool]:
+    """The file's bytes, up to just past the limit, and whether they end where the writer meant them to."""
     magic = file.peek(len(ZSTD))
     if magic.startswith(ZSTD):
-        return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-    return gzip.GzipFile(fileobj=file) if magic.startswith(GZIP) else file
+        return _zstd_frames(file)
+    return (gzip.GzipFile(fileobj=file) if magic.startswith(GZIP) else file).read(LARGEST_FILE + 1), True
 
 
-def _json_values(data: bytes, name: str) -> list[Any]:
-    """One value for an export, and one a line for the hosts that keep a log."""
+def _zstd_frames(file: BufferedReader) -> tuple[bytes, bool]:
+    """DeepSeek Harness appends frames to its log. The library's own reader would drop half a frame in silence."""
+    decompressor, data, frame, packed = zstandard.ZstdDecompressor(), BytesIO(), None, b""
+    while data.tell() <= LARGEST_FILE and (packed := packed or file.read(ZSTD_STEP)):
+        frame = frame or decompressor.decompressobj()
+        data.write(frame.decompress(packed))
+        frame, packed = (None, frame.unused_data) if frame.eof else (frame, b"")
+    return data.getvalue(), frame is None
+
+
+def _decoded(data: bytes, name: str) -> str:
+    """A log that is still being written can end inside a character, which is then left out."""
     try:
-        return [json.loads(data)]
+        return codecs.getincrementaldecoder(json.detect_encoding(data))("surrogatepass").decode(data)
+    except UnicodeError:
+        raise InputError(f"{name} is not text in UTF-8 or UTF-16. Export it again, or save it as UTF-8.") from None
+
+
+def _json_values(text: str, name: str) -> tuple[list[Any], str]:
+    """One value for an export, or one for each line of a log, and a note if the last line was left out."""
+    try:
+        return [json.loads(text)], ""
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise InputError(_not_json(name, error)) from None
-        lines, after_first = error.doc.split("\n"), error.lineno
-    except UnicodeDecodeError:
-        raise InputError(f"{name} is not text in UTF-8 or UTF-16. Export it again, or save it as UTF-8.") from None
+        after_first = error.lineno
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     values = []
-    for number, line in enumerate(lines, 1):
+    for number, line in lines:
         try:
-            values += [json.loads(line)] if line.strip() else []
+            values.append(json.loads(line))
         except ValueError:
             if not values:
                 raise InputError(f"{name} has more after the end of its JSON, at line {after_first}.") from None
+            if number == lines[-1][0] and line.lstrip().startswith("{"):
+                return values, f"The last line of {name} (line {number}) is not whole yet, so it is left out."
             raise InputError(f"{name} is cut off or damaged: line {number} is not a whole JSON value.") from None
-    return values
+    return values, ""
 
 
 def _not_json(name: str, error: json.JSONDecodeError) -> str:

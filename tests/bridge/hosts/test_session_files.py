@@ -1,4 +1,5 @@
 import gzip
+import json
 from contextlib import suppress
 
 import anyio
@@ -46,7 +47,8 @@ def test_a_file_as_people_save_it_gives_the_same_session(tmp_path, name, form):
         (f"Exporting session: ses_1\n{EXPORT}".encode(), "status line above"),
         (f"{EXPORT}Done.".encode(), f"more after the end of its JSON, at line {EXPORT.count(chr(10)) + 1}"),
         (EXPORT[:-40].encode(), "cut off or damaged at line"),
-        (LOG[:-40].encode(), "cut off or damaged: line 18"),
+        ((LOG[:-40] + "\n" + LOG).encode(), "cut off or damaged: line 18"),
+        (f"{LOG}Done.".encode(), "cut off or damaged: line 19"),
         (gzip.compress(LOG.encode())[:-40], "cut off or damaged"),
         (zstandard.compress(LOG.encode())[:-40], "cut off"),
         (EXPORT.encode("cp1252", "replace"), "not text in UTF-8"),
@@ -60,6 +62,32 @@ def test_a_file_that_cannot_be_used_is_refused_with_its_cause(tmp_path, data, ca
     (tmp_path / "saved").write_bytes(data)
     with pytest.raises(InputError, match=cause):
         read_session_file(tmp_path / "saved")
+
+
+NEXT_LINE = '{"type": "message", "text": "naïve"}'.encode()
+STILL_BEING_WRITTEN = {
+    "in a word": lambda log: log + NEXT_LINE[:14],
+    "in a character": lambda log: log + NEXT_LINE[: NEXT_LINE.index("ï".encode()) + 1],
+    "saved again by an editor": lambda log: log + NEXT_LINE[:1] + b"\r\n",
+    "in a compressed log": lambda log: zstandard.compress(log) + zstandard.compress(NEXT_LINE[:14]),
+    "in a compressed frame": lambda log: zstandard.compress(log) + zstandard.compress(NEXT_LINE * 9)[:-9],
+}
+
+
+@pytest.mark.parametrize("form", STILL_BEING_WRITTEN)
+@pytest.mark.parametrize("name", ["pi", "claude-code", "dsh"])
+def test_a_log_whose_last_line_is_still_being_written_is_read_up_to_it_with_a_note(tmp_path, name, form):
+    log = as_lines(SAMPLES[name]).encode()
+    (tmp_path / "saved").write_bytes(STILL_BEING_WRITTEN[form](log))
+    (_, recording), (_, whole) = read_session_file(tmp_path / "saved"), read_session(log, "whole")
+    assert recording.stretches == whole.stretches and recording.rewrite([]) == whole.rewrite([])
+    assert "is not whole yet" in recording.note and not whole.note
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_half_a_surrogate_pair_as_javascript_writes_it_does_not_stop_a_cut(name):
+    text = as_lines(SAMPLES[name]).replace(json.dumps(TEXT), json.dumps(f"\ud83d{TEXT}"))
+    assert "\\ud83d" in text and prune(text.encode())[0]
 
 
 def prune(data):
