@@ -40,22 +40,25 @@ _TITLES_AND_PRICES = (
     "ALTER TABLE sessions ADD refill_price REAL NOT NULL DEFAULT 0",
     "ALTER TABLE sessions ADD list_prices INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE sessions ADD assumed TEXT NOT NULL DEFAULT '[]'",
-    "CREATE INDEX sessions_by_time ON sessions (seen)",
+    "ALTER TABLE sessions ADD fetched_in_history INTEGER NOT NULL DEFAULT 0",
 )
 MIGRATIONS = (_FIRST, _TITLES_AND_PRICES)
 
 # A host may know the title only from the second request on, and may not repeat it.
+# The engine counts what was fetched back in the present history, which starts again after a summary.
 _NOTE_REQUEST = """
     INSERT INTO sessions VALUES (
         :id, :host, :seen, :model, :context_limit, :tokens, :hidden, :report, 1, :commits, :hidden, :dollars,
-        :title, :project, :parent, :waiting, :fetched_back, :saved_tokens, :refill_price, :list_prices, :assumed)
+        :title, :project, :parent, :waiting, :fetched_back, :saved_tokens, :refill_price, :list_prices, :assumed,
+        :fetched_back)
     ON CONFLICT DO UPDATE SET
         seen = :seen, model = :model, context_limit = :context_limit, tokens = :tokens, hidden = :hidden,
         report = :report, waiting = :waiting, refill_price = :refill_price, assumed = :assumed,
         requests = requests + 1, commits = commits + :commits, unsent = unsent + :hidden,
         dollars = coalesce(dollars + :dollars, dollars, :dollars),
         saved_tokens = coalesce(saved_tokens, 0) + :saved_tokens,
-        fetched_back = max(fetched_back, :fetched_back), list_prices = max(list_prices, :list_prices),
+        fetched_back = fetched_back + max(0, :fetched_back - fetched_in_history), fetched_in_history = :fetched_back,
+        list_prices = max(list_prices, :list_prices),
         title = coalesce(nullif(:title, ''), title), project = coalesce(nullif(:project, ''), project),
         parent = coalesce(nullif(:parent, ''), parent)"""
 
@@ -64,49 +67,42 @@ class SessionActivity(Struct, frozen=True):
     """One session. These names are also the fields of `status --json`."""
 
     id: str
-    host: str
-    seen: float
+    host: str = ""
+    seen: float = 0
     """The time of its last request."""
-    model: str
-    context_limit: int
-    tokens: int
+    model: str = ""
+    context_limit: int = 0
+    tokens: int = 0
     """The size of the history in the last request."""
-    hidden: int
+    hidden: int = 0
     """The tokens that cuts kept out of the last request."""
-    report: str
-    requests: int
-    commits: int
+    report: str = ""
+    requests: int = 0
+    commits: int = 0
     """The number of requests in which new cuts were made."""
-    unsent: int
+    unsent: int = 0
     """The tokens that cuts kept out, added up over all requests."""
-    dollars: float | None
+    dollars: float | None = None
     """The saving, less the cost of refilling the cache and of fetching results back. None without prices."""
-    title: str
-    project: str
-    parent: str
+    title: str = ""
+    project: str = ""
+    parent: str = ""
     """For a subagent or a fork, the session that it came from."""
-    waiting: str
+    waiting: str = ""
     """Why the last request got no new cut. Empty if it got one."""
-    fetched_back: int
+    fetched_back: int = 0
     """The number of cut results that the model recalled or read again."""
-    saved_tokens: int | None
+    saved_tokens: int | None = None
     """The same saving as `dollars`, in uncached input tokens. None if only release 0.1.0 has seen the session."""
-    refill_price: float
+    refill_price: float = 0
     """What a million tokens cost extra when they have to be cached again, in dollars."""
-    list_prices: bool
+    list_prices: bool = False
     """Some of `dollars` was worked out from a price list, because the host gave no prices."""
-    assumed: list[str]
+    assumed: list[str] = []
     """The facts about the model that had to be assumed."""
 
 
-class Totals(Struct, frozen=True):
-    """The fields of `SessionActivity` with these names, added up over `count` sessions."""
-
-    count: int
-    unsent: int
-    dollars: float | None
-    fetched_back: int
-    list_prices: bool
+_SESSIONS = f"SELECT {', '.join(SessionActivity.__struct_fields__)} FROM sessions"
 
 
 class Event(Struct, frozen=True):
@@ -133,7 +129,7 @@ class Activity:
     def note_host(self, name: str, version: str) -> None:
         with self._database.transaction() as db:
             db.execute("INSERT OR REPLACE INTO hosts VALUES (?, ?, ?)", [name, version, time.time()])
-            db.execute("DELETE FROM sessions WHERE seen < ?", [time.time() - IDLE_DAYS * DAY_S])
+        self.expire()
 
     def note_request(
         self,
@@ -163,7 +159,7 @@ class Activity:
             "report": outcome.report,
             "waiting": "" if outcome.results_cut else str(outcome.reason),
             "commits": outcome.freed > 0,
-            "fetched_back": 0,
+            "fetched_back": outcome.fetched_back,
             "saved_tokens": round(outcome.saving),
             "dollars": outcome.saving * model.input_price / 1e6 if model.input_price else None,
         }
@@ -186,28 +182,19 @@ class Activity:
         with self._database.transaction() as db:
             return db.execute("DELETE FROM events").rowcount
 
-    def sessions(self, *, since: float = 0, most: int = -1) -> list[SessionActivity]:
-        """The sessions with a request at or after `since`, the most recent first."""
+    def expire(self) -> None:
         with self._database.transaction() as db:
-            rows = db.execute("SELECT * FROM sessions WHERE seen >= ? ORDER BY seen DESC LIMIT ?", [since, most])
-            return [_session_in(row) for row in rows]
+            db.execute("DELETE FROM sessions WHERE seen < ?", [time.time() - IDLE_DAYS * DAY_S])
 
-    def totals(self, *, since: float = 0) -> Totals:
-        query = """SELECT count(*), total(unsent), sum(dollars), total(fetched_back), total(list_prices)
-                   FROM sessions WHERE seen >= ?"""
+    def sessions(self) -> list[SessionActivity]:
+        """The most recent first."""
         with self._database.transaction() as db:
-            count, unsent, dollars, fetched_back, list_prices = db.execute(query, [since]).fetchone()
-        return Totals(count, int(unsent), dollars, int(fetched_back), list_prices > 0)
+            return [_session_in(row) for row in db.execute(f"{_SESSIONS} ORDER BY seen DESC")]
 
     def session(self, name: str) -> SessionActivity | None:
         with self._database.transaction() as db:
-            row = db.execute("SELECT * FROM sessions WHERE id = ?", [name]).fetchone()
+            row = db.execute(f"{_SESSIONS} WHERE id = ?", [name]).fetchone()
         return _session_in(row) if row else None
-
-    def last_requests(self) -> dict[str, float]:
-        """For each host, the time of its last request."""
-        with self._database.transaction() as db:
-            return dict(db.execute("SELECT host, max(seen) FROM sessions GROUP BY host"))
 
     def events(self) -> list[Event]:
         """The oldest first."""

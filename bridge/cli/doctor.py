@@ -6,6 +6,7 @@ from bridge.cli.checks.records import check_records
 from bridge.cli.checks.settings import check_judge, check_settings
 from bridge.cli.checks.shims import check_shims
 from bridge.cli.terminal import say, show_json
+from bridge.hosts.installing import require_home
 from jev_transform.config.environment import load_settings
 
 
@@ -14,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    require_home()
     settings, complaints = load_settings()
     findings = [*check_settings(settings, complaints), *check_shims(), check_judge(settings), *check_records(settings)]
     problems = sum(finding.status == "problem" for finding in findings)

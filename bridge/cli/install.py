@@ -1,4 +1,4 @@
-"""Put the shim where a host loads it."""
+"""Put the shim where a host loads it, and give opencode the panel and /jev."""
 
 import argparse
 from pathlib import Path
@@ -7,8 +7,10 @@ from dotenv import set_key
 
 from bridge.cli.terminal import complain, say, settings_with_complaints
 from bridge.hosts import setups
-from bridge.hosts.installing import install
+from bridge.hosts.installing import install, require_home
+from bridge.hosts.opencode_panel import PANEL
 from jev_transform.config.environment import file_values, settings_path
+from jev_transform.config.settings import Settings
 from jev_transform.errors import InputError, SettingsError
 from jev_transform.judges.jev.providers import choose_endpoint
 
@@ -20,17 +22,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    setup = setups()[arguments.host]
+    require_home()
+    setup, project = setups()[arguments.host], Path.cwd() if arguments.project else None
     if arguments.backend and not setup.set_backend:
         raise InputError(f"{arguments.host} has no compaction engine to replace. Install without --backend.")
-    for path in install(setup, Path.cwd() if arguments.project else None, backend=arguments.backend):
+    for path in install(setup, project, backend=arguments.backend):
         say(f"Wrote {path}")
     if arguments.backend:
         say(f"We are now the compaction engine. `jev-compaction install {arguments.host}` brings the stock one back.")
     _record_provider()
+    whole = arguments.host != "opencode" or _install_panel(project)
     _say_what_is_sent()
     say(f"Restart {arguments.host}. `jev-compaction doctor` checks the set-up.")
-    return 0
+    return 0 if whole else 1
+
+
+def _install_panel(project: Path | None) -> bool:
+    try:
+        say(f"Wrote the sidebar panel and /jev to {install(PANEL, project)[0].parent}")
+    except InputError as error:
+        complain(f"Pruning is installed, but not the whole panel. {error}")
+        return False
+    return True
 
 
 def _record_provider() -> None:
@@ -46,8 +59,7 @@ def _record_provider() -> None:
 
 def _say_what_is_sent() -> None:
     settings = settings_with_complaints()
-    text = "abridged conversation text, " if settings.state_include_text else ""
-    outline = f"{text}tool names and inputs, with secret-looking strings masked. Tool results are never sent."
+    outline = _what_jev_sees(settings)
     try:
         endpoint = choose_endpoint(settings)
     except SettingsError as error:
@@ -59,3 +71,11 @@ def _say_what_is_sent() -> None:
     say("The local judge is in use: nothing leaves this machine.")
     if settings.provider.lower() == "auto":
         say(f"Once TYPESAFE_API_KEY or OPENJEV_API_KEY is set, Jev takes over and that provider is sent {outline}")
+
+
+def _what_jev_sees(settings: Settings) -> str:
+    parts = {"user": "your prompts (abridged)", "assistant": "the model's replies (abridged)", "inputs": "tool inputs"}
+    sent = ", ".join(["tool names", *(words for name, words in parts.items() if name not in settings.withheld)])
+    if settings.shape == "jev":
+        return f"{sent} and, since JEV_SHAPE=jev, samples of tool results, with secret-looking strings masked."
+    return f"{sent}, with secret-looking strings masked. Tool results are never sent."

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from bridge.cli.terminal import say
+from bridge.records.slash import switch_state
 from bridge.records.switches import Switches
 
 
@@ -14,5 +15,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, *, on: bool = False) -> int:
     switches = Switches(Path.cwd())
     switches.turn(on=on, project=arguments.project)
-    say(f"Pruning is {switches.hold() or 'on'}.")
+    say(switch_state(switches))
     return 0

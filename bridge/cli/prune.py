@@ -1,4 +1,4 @@
-"""Show what one pass would cut from a saved session. Nothing is changed or stored."""
+"""Show what would be cut from a saved session now. Nothing is changed or stored."""
 
 import argparse
 import gzip
@@ -12,7 +12,9 @@ import msgspec
 import zstandard
 
 from bridge.cli import sources
+from bridge.cli.output_files import write_private
 from bridge.cli.terminal import logger, say, settings_with_complaints, show_json, show_table
+from bridge.records.wording import shortened
 from jev_transform.config.settings import Settings
 from jev_transform.conversation.history import Entry, title_of
 from jev_transform.conversation.transcript import Status
@@ -22,6 +24,7 @@ from jev_transform.judges.choice import choose_judge, name_of
 from jev_transform.outcome import Outcome
 from jev_transform.policy import reasons
 from jev_transform.policy.answers import CallVerdict
+from jev_transform.privacy.masking import masked
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Verdict
 from jev_transform.sessions.session import Session
@@ -45,13 +48,16 @@ def run(arguments: argparse.Namespace) -> int:
     host, recording = sources.load(source)
     session = Session("prune", host.abilities)
     session.update(recording.stretches[-1])
-    judge, outcome = anyio.run(_one_pass, session, settings)
+    judge, outcome = anyio.run(_cut_once, session, settings)
     if arguments.output:
         _write(recording.rewrite(outcome.edits), arguments.output, Path(source))
 
     decided = {(each.message, each.call): each for each in outcome.verdicts}
     rows = [
-        (title_of(entry.call), decided.get((entry.message, entry.place)) or _undecided(entry, session, settings))
+        (
+            masked(title_of(entry.call), settings.secrets),
+            decided.get((entry.message, entry.place)) or _undecided(entry, session, settings),
+        )
         for entry in session.history.entries
     ]
     before = session.history.tokens
@@ -66,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
     show_table(
         [">message", "call", ">tokens", ">saved", "verdict", "reason"],
         (
-            [str(d.message), _short(title), f"{d.tokens:,}", f"{d.freed:,}", d.verdict, str(d.reason)]
+            [str(d.message), shortened(title, TITLE_WIDTH), f"{d.tokens:,}", f"{d.freed:,}", d.verdict, str(d.reason)]
             for title, d in rows
         ),
     )
@@ -77,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-async def _one_pass(session: Session, settings: Settings) -> tuple[str, Outcome]:
+async def _cut_once(session: Session, settings: Settings) -> tuple[str, Outcome]:
     log = logger(settings.compaction_debug)
     judge = choose_judge(settings, log)
     outcome = await Engine(settings, judge, Ledger(), log).step(session, Request(now=0, trigger=Trigger.FORCED))
@@ -97,13 +103,8 @@ def _undecided(entry: Entry, session: Session, settings: Settings) -> CallVerdic
     return CallVerdict(entry.message, entry.place, entry.call.tool, Verdict.KEEP, reason, entry.tokens)
 
 
-def _short(title: str) -> str:
-    half = TITLE_WIDTH // 3
-    return title if len(title) <= TITLE_WIDTH else f"{title[:half]}...{title[-(TITLE_WIDTH - half - 3) :]}"
-
-
 def _write(values: list[Any], output: Path, source: Path) -> None:
     if output.exists() and source.exists() and output.samefile(source):
         raise InputError(f"{output} is the session itself. Give --output another name, so that nothing is lost.")
     data = "".join(f"{json.dumps(value)}\n" for value in values).encode()
-    output.write_bytes(PACKERS.get(output.suffix, bytes)(data))
+    write_private(output, PACKERS.get(output.suffix, bytes)(data))

@@ -1,12 +1,11 @@
-"""Force a pass at the next request, whatever it costs in cache. The guards still hold."""
+"""Cut at the next request, whatever it costs in cache. What is protected stays."""
 
 import argparse
 from pathlib import Path
 
-from bridge.cli.terminal import say
-from bridge.records.slash import known_session, refresh
+from bridge.cli.terminal import open_reports, say
+from bridge.records.slash import refresh
 from bridge.records.switches import Switches
-from jev_transform.activity import Activity
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.session:
-        known_session(Activity(), arguments.session)
+        with open_reports() as reports:
+            reports.session(arguments.session)
     say(refresh(Switches(Path.cwd()), arguments.session))
     return 0

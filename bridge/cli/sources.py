@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import shutil
 import subprocess
 import tempfile
 from functools import cache
@@ -10,6 +9,8 @@ from pathlib import Path
 
 import msgspec
 
+from bridge.cli.programs import find_program, program_environment
+from bridge.cli.terminal import complain
 from bridge.hosts import Host, Recording
 from bridge.hosts.session_files import LARGEST_FILE, read_session, read_session_file
 from jev_transform.errors import InputError
@@ -30,6 +31,13 @@ def add_last(parser: argparse.ArgumentParser | argparse._MutuallyExclusiveGroup)
 
 
 def load(source: str) -> tuple[Host, Recording]:
+    host, recording = _read(source)
+    if recording.note:
+        complain(recording.note)
+    return host, recording
+
+
+def _read(source: str) -> tuple[Host, Recording]:
     if Path(source).exists() or not _SESSION_ID.fullmatch(source):
         return read_session_file(Path(source))
     export = ["export"] if _is_first_generation() else ["session", "export", STANDALONE]
@@ -54,7 +62,7 @@ def _is_first_generation() -> bool:
 
 
 def _opencode(*arguments: str) -> bytes:
-    program, command = shutil.which("opencode"), f"`opencode {' '.join(arguments)}`"
+    program, command = find_program("opencode"), f"`opencode {' '.join(arguments)}`"
     if not program:
         raise InputError("opencode is not on PATH. Export the session yourself, and pass the file.")
     # Into a file, because opencode can exit before a pipe has taken a long export.
@@ -65,6 +73,7 @@ def _opencode(*arguments: str) -> bytes:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.PIPE,
+                env=program_environment(),
                 timeout=OPENCODE_TIMEOUT_S,
             )
         except subprocess.TimeoutExpired:

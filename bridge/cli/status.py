@@ -1,68 +1,114 @@
-"""Show what was cut and why, the room gained, and the saving net of cache rewrites."""
+"""Show the sessions and what they saved, or one session's cuts."""
 
 import argparse
+import re
+import time
 from pathlib import Path
 
 import msgspec
 
-from bridge.cli.terminal import clock, say, show_json, show_table
-from bridge.records.slash import dollars, known_session, summary
+from bridge.cli.terminal import open_reports, say, show_json, show_table
+from bridge.records import wording
+from bridge.records.reports import SessionCuts
+from bridge.records.slash import switch_state
 from bridge.records.switches import Switches
-from jev_transform.activity import Activity, SessionActivity
-from jev_transform.conversation.markers import ID_LENGTH
-from jev_transform.store.ledger import Ledger, ledger_path
+from jev_transform.activity import SessionActivity
+
+NEWEST = 10
+TITLE_WIDTH = 70
+UNITS_S = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("session", nargs="?", help="a session's id; by default, all sessions")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("session", nargs="?", help="a session's id; by default, the newest sessions")
+    which.add_argument("--since", type=_seconds, metavar="PERIOD", help="the sessions of the last 12h, 1d or 4w, say")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.session:
-        _show_one(known_session(Activity(), arguments.session), arguments.json)
-    else:
-        _show_all(Activity().sessions(), arguments.json)
+    with open_reports() as reports:
+        if arguments.session:
+            _show_one(reports.cuts(arguments.session), arguments.json)
+        else:
+            sessions = reports.sessions(time.time() - arguments.since if arguments.since else 0)
+            _show_many(sessions, of_period=bool(arguments.since), as_json=arguments.json)
     return 0
 
 
-def _show_all(sessions: list[SessionActivity], as_json: bool) -> None:
-    hold = Switches(Path.cwd()).hold()
+def _seconds(period: str) -> float:
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d{1,6})?) ?([mhdw])", period.strip().lower())
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"{period!r} is not a period such as 30m, 12h, 1d or 4w")
+    return float(match[1]) * UNITS_S[match[2]]
+
+
+def _show_many(sessions: list[SessionActivity], *, of_period: bool, as_json: bool) -> None:
+    switches = Switches(Path.cwd())
     priced = [each.dollars for each in sessions if each.dollars is not None]
-    unsent = sum(each.unsent for each in sessions)
+    unsent, fetched_back = sum(each.unsent for each in sessions), sum(each.fetched_back for each in sessions)
+    list_prices = any(each.list_prices for each in sessions)
     if as_json:
-        show_json({"on": not hold, "unsent": unsent, "dollars": sum(priced) if priced else None, "sessions": sessions})
+        totals = {"unsent": unsent, "dollars": sum(priced) if priced else None, "fetched_back": fetched_back}
+        show_json({"on": not switches.hold(), **totals, "list_prices": list_prices, "sessions": sessions})
         return
-    say(f"Pruning is {hold or 'on'}.")
+    say(switch_state(switches))
     if not sessions:
-        say("No request has been seen yet. `jev-compaction doctor` checks the set-up.")
+        nothing_yet = "No request has been seen yet. `jev-compaction doctor` checks the set-up."
+        say("No session has made a request in that period." if of_period else nothing_yet)
         return
-    columns = ["session", "host", "last request", ">requests", ">commits", ">tokens sent", ">left out", ">net saving"]
-    show_table(columns, map(_row, sessions))
-    say(f"In all, {unsent:,} tokens were not sent" + (f", for a net {dollars(sum(priced))}." if priced else "."))
-    say(f"Latest: {sessions[0].report}. `jev-compaction status SESSION` lists a session's cuts.")
+    shown = sessions if of_period else sessions[:NEWEST]
+    for each in shown:
+        say("", _heading(each), f"  {each.id}, {wording.clock(each.seen)}", f"  {_figures(each)}")
+    say("", f"In all: {wording.counted(len(sessions), 'session')}, with {unsent:,} tokens not sent.")
+    if priced:
+        unpriced = len(sessions) - len(priced)
+        label = "" if not list_prices else ", at list prices where the host gave none"
+        apart = f" That leaves out {wording.counted(unpriced, 'session')} with no prices." if unpriced else ""
+        say(f"Net saving: {wording.dollars(sum(priced))}{label}.{apart}")
+    say(f"The model fetched {wording.counted(fetched_back, 'cut result')} back.")
+    if (latest := sessions[0]).report:
+        say(f"Latest request: {latest.report}.")
+    if latest.assumed:
+        say(wording.assumptions(latest))
+    if len(shown) < len(sessions):
+        say(f"These are the newest {len(shown)}. `jev-compaction status --since 4w` lists those of a period.")
+    say("`jev-compaction status SESSION` lists a session's cuts.")
 
 
-def _row(each: SessionActivity) -> list[str]:
-    counts = [f"{count:,}" for count in (each.requests, each.commits, each.tokens, each.hidden)]
-    return [
-        each.id,
-        each.host,
-        clock(each.seen),
-        *counts,
-        "no prices" if each.dollars is None else dollars(each.dollars),
-    ]
+def _heading(session: SessionActivity) -> str:
+    where = ", ".join(filter(None, [session.project, session.host]))
+    return f"{session.title or 'Untitled'} ({where})" if where else session.title or "Untitled"
 
 
-def _show_one(session: SessionActivity, as_json: bool) -> None:
-    cuts = [
-        {"id": cut.key[:ID_LENGTH], "tool": cut.tool, "action": cut.action, "freed": cut.freed, "reason": cut.reason}
-        for cut in Ledger(ledger_path()).cuts(session.id).values()
-    ]
+def _figures(session: SessionActivity) -> str:
+    if not session.requests:
+        return "It has cuts, but no figures until its next request."
+    left_out = f"{wording.counted(session.requests, 'request')}, {session.hidden:,} tokens left out now"
+    return f"{left_out}, net saving {wording.saving(session)}{' (no prices)' if session.dollars is None else ''}"
+
+
+def _show_one(report: SessionCuts, as_json: bool) -> None:
+    session, cuts = report
     if as_json:
-        show_json({**msgspec.to_builtins(session), "cuts": cuts})
+        restored = [cut for cut in cuts if cut.state == "restored"]
+        still_cut = [cut for cut in cuts if cut.state != "restored"]
+        show_json({**msgspec.to_builtins(session), "cuts": still_cut, "restored": restored})
         return
+    say(_heading(session), "")
     if cuts:
-        show_table(["id", "tool", "cut", ">tokens", "why"], ([str(value) for value in cut.values()] for cut in cuts))
-    for line in summary(session).split("\n"):
-        say(line)
+        rows = (
+            [
+                cut.id,
+                wording.shortened(cut.title, TITLE_WIDTH),
+                f"{cut.freed:,}",
+                wording.what_happened(cut),
+                cut.reason,
+            ]
+            for cut in cuts
+        )
+        show_table(["=id", "file or command", ">tokens", "cut", "why"], rows)
+        say("")
+    say(*wording.summary(report))
+    if cuts:
+        say("`jev-compaction show ID` prints what the model sees, and `restore ID` brings the original back.")

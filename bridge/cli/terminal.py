@@ -2,38 +2,43 @@
 
 import json
 import sys
-import time
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TextIO
 
 import msgspec
-from rich.console import Console
-from rich.table import Table
 
+from bridge.records.reports import Reports
 from jev_transform.config.environment import load_settings
 from jev_transform.config.settings import Settings
 from jev_transform.log import Level, Log
+from jev_transform.privacy.masking import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 PIPED_WIDTH = 160
 
 
-def plain(text: str) -> str:
-    """Also leaves out what the output's encoding lacks, as a pipe's may on Windows."""
-    printable = "".join(char if char.isprintable() else "\N{REPLACEMENT CHARACTER}" for char in text)
-    return printable.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding)
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console  # It is slow to load, and most commands draw no table.
 
-
-def console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else PIPED_WIDTH
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def say(text: str) -> None:
-    console().print(plain(text), soft_wrap=True)
+def say(*lines: str) -> None:
+    for line in lines:
+        print(_encodable(printable(line), sys.stdout))
+
+
+def say_text(text: str) -> None:
+    """For a text whose own newlines and tabs are to stay."""
+    print(_encodable(printable(text, lines=True), sys.stdout))
 
 
 def complain(text: str) -> None:
-    console(stderr=True).print(f"jev-compaction: {plain(text)}", soft_wrap=True)
+    print(f"jev-compaction: {_encodable(printable(text), sys.stderr)}", file=sys.stderr)
 
 
 def settings_with_complaints() -> Settings:
@@ -44,8 +49,8 @@ def settings_with_complaints() -> Settings:
     return settings
 
 
-def clock(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+def open_reports() -> Reports:
+    return Reports(load_settings()[0].secrets)
 
 
 def logger(debug: bool) -> Log:
@@ -57,14 +62,22 @@ def logger(debug: bool) -> Log:
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A column whose name starts with `>` is aligned to the right."""
+    """A column whose name starts with `>` is aligned to the right. One that starts with `=` is never wrapped."""
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False)
     for name in columns:
-        table.add_column(name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold")
+        right, whole = name.startswith(">"), name.startswith("=")
+        table.add_column(name.lstrip(">="), justify="right" if right else "left", overflow="fold", no_wrap=whole)
     for row in rows:
-        table.add_row(*map(plain, row))
+        table.add_row(*(_encodable(printable(cell), sys.stdout) for cell in row))
     console().print(table)
 
 
 def show_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def _encodable(text: str, stream: TextIO) -> str:
+    """Replaces what the stream's encoding lacks, as a pipe's may on Windows."""
+    return text.encode(stream.encoding, "replace").decode(stream.encoding)

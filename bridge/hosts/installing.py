@@ -1,7 +1,9 @@
 """Puts a host's shim in place and takes it away. A file that is not ours is never touched."""
 
 import json
+import os
 import re
+import shutil
 import sys
 import sysconfig
 from contextlib import suppress
@@ -14,6 +16,7 @@ from jev_transform.errors import InputError
 SHIMS = Path(__file__).parents[2] / "plugin_shim"
 
 _OURS = re.compile(rb'\A(?:\xef\xbb\xbf)?(?://|#) jev-compaction for |"(?:name|description)": "jev-compaction\b')
+_OWN_FOLDERS = ("jev-compaction", "jev-compaction-panel")
 _WORKER_LINE = re.compile(r"^const INSTALLED_WORKER = (\".*\")$", re.MULTILINE)
 
 State = Literal["missing", "foreign", "stale", "current"]
@@ -34,10 +37,7 @@ def install(setup: Setup, project: Path | None, *, backend: bool = False) -> lis
     line = f"const INSTALLED_WORKER = {json.dumps(str(own_worker()))}"
     for path, source in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Replaced whole, so that a link to a checkout is not written through.
-        draft = path.with_name(f".{path.name}.new")
-        draft.write_text(_WORKER_LINE.sub(lambda _: line, _text(SHIMS / source)), encoding="utf-8")
-        draft.replace(path)
+        replace_file(path, _WORKER_LINE.sub(lambda _: line, _text(SHIMS / source)).encode())
     if setup.register:
         setup.register(project, True)
     if setup.set_backend:
@@ -56,6 +56,25 @@ def uninstall(setup: Setup, project: Path | None) -> list[Path]:
         path.unlink()
         _remove_own_empty_folders(path)
     return ours
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """The host never reads half a file, and a link to a checkout is replaced and not written through."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        draft.write_bytes(b"")
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_home() -> None:
+    """The hosts keep their plugins in the home folder, and a relative one would put ours into the project."""
+    if not os.path.isabs(os.path.expanduser("~")):  # noqa: PTH111, PTH117 (`Path.home` raises its own error)
+        raise InputError("There is no home folder to look for the hosts' plugins in. Set HOME to an absolute path.")
 
 
 def state_of(setup: Setup, project: Path | None) -> State:
@@ -90,7 +109,7 @@ def _generic(path: Path) -> str:
 def _remove_own_empty_folders(path: Path) -> None:
     """Up to a folder named after us, if the file lay just inside one."""
     folders = list(path.parents)[:3]
-    names = [folder.name for folder in folders]
-    for folder in folders[: names.index("jev-compaction") + 1] if "jev-compaction" in names else []:
+    own = next((at for at, folder in enumerate(folders) if folder.name in _OWN_FOLDERS), -1)
+    for folder in folders[: own + 1]:
         with suppress(OSError):
             folder.rmdir()

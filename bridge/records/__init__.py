@@ -1,1 +1,1 @@
-"""What the workers and the commands share on disk, apart from the ledger: activity and switches."""
+"""What the workers and the commands share: the switches, the event log, and the reports on sessions and cuts."""

@@ -1,49 +1,111 @@
-"""Answers the slash commands that some hosts offer."""
+"""Answers the slash commands that Pi, DeepSeek Harness and Claude Code relay."""
 
+from bridge.records import event_log, wording
+from bridge.records.reports import Reports, SessionCuts
 from bridge.records.switches import Switches
-from jev_transform.activity import Activity, SessionActivity
+from jev_transform.activity import Activity
 from jev_transform.config.settings import Settings
-from jev_transform.errors import InputError
+from jev_transform.errors import CompactionError, InputError
+from jev_transform.privacy.masking import printable, shareable
 
-RECENT_WARNINGS = 5
+RECENT_EVENTS = 10
+RECENT_CUTS = 50
+TITLE_WIDTH = 80
+HELP = "The commands are status, cuts, show ID, restore ID, restore all, refresh, on, off and diagnostics."
 
 
 def answer(
     name: str, session: str, judge: str, settings: Settings, switches: Switches, activity: Activity, argument: str = ""
 ) -> str:
-    if name in ("on", "off"):
-        switches.turn(on=name == "on", project=False)
-        return switches.hold() or "Pruning is on."
-    if name == "refresh":
-        return refresh(switches, session)
-    own = activity.session(session)
-    status = summary(own) if own else "This session has made no request yet."
-    if name != "diagnostics":
-        return status
-    warnings = [event.text for event in activity.events() if event.level == "warn"][-RECENT_WARNINGS:]
-    return "\n".join([f"Judge: {judge}", f"Switch: {switches.hold() or 'on'}", repr(settings), status, *warnings])
+    """A mistake of the user's is answered with one line, like anything else."""
+    try:
+        if name in ("on", "off"):
+            switches.turn(on=name == "on", project=False)
+            lines = [switch_state(switches)]
+        elif name == "refresh":
+            lines = [refresh(switches, session)]
+        elif name == "diagnostics-clear":
+            event_log.clear(settings)
+            lines = [f"Cleared {wording.counted(activity.clear_events(), 'event')}."]
+        elif name == "diagnostics":
+            lines = _diagnostics(session, judge, settings, switches, activity, argument.strip())
+        else:
+            with Reports(settings.secrets) as reports:
+                return _about_cuts(name, argument.strip(), session, reports)
+    except CompactionError as error:
+        lines = [shareable(str(error), settings.secrets)]
+    return _joined(lines)
+
+
+def switch_state(switches: Switches) -> str:
+    return f"Pruning is {switches.hold() or 'on'}."
 
 
 def refresh(switches: Switches, session: str) -> str:
     switches.ask_refresh(session)
-    hold = switches.hold()
-    return f"The pass has to wait: pruning is {hold}." if hold else "A pass will run at the next request."
+    if hold := switches.hold():
+        return f"The cut has to wait: pruning is {hold}."
+    return "What is no longer needed will be cut at the next request."
 
 
-def summary(session: SessionActivity) -> str:
-    rows = [f"{session.hidden:,} tokens are left out by {session.commits} commit(s); {session.tokens:,} are sent."]
-    if session.context_limit:
-        rows.append(f"Room gained: {session.hidden / session.context_limit:.0%} of {session.context_limit:,} tokens.")
-    if session.dollars is not None:
-        rows.append(f"Saving, net of cache rewrites: {dollars(session.dollars)}.")
-    return "\n".join([*rows, f"Last request: {session.report}."])
+def _about_cuts(name: str, argument: str, session: str, reports: Reports) -> str:
+    if name in ("show", "restore") and not argument:
+        return f"Which one? Give the id of a cut{', or all' if name == 'restore' else ''}. /jev-cuts lists the ids."
+    if name == "show":
+        shown = reports.show(argument, session)
+        return f"{_joined(wording.about_cut(shown))}\n{printable(shown.text, lines=True)}".rstrip()
+    if name == "restore":
+        restored = reports.restore(None if argument.lower() == "all" else argument, session)
+        return _joined(wording.about_restore(restored))
+    if name == "cuts":
+        return _joined(_listed(_own(session, reports)))
+    return _joined(_status(session, reports)) if name == "status" else HELP
 
 
-def dollars(amount: float) -> str:
-    return f"{'-' if amount < 0 else ''}${abs(amount):,.3f}"
+def _own(session: str, reports: Reports) -> SessionCuts | None:
+    try:
+        return reports.cuts(session)
+    except InputError:
+        return None
 
 
-def known_session(activity: Activity, name: str) -> SessionActivity:
-    if session := activity.session(name):
-        return session
-    raise InputError(f"No session {name} has been seen. `jev-compaction status` lists them.")
+def _status(session: str, reports: Reports) -> list[str]:
+    own = _own(session, reports)
+    return wording.summary(own) if own else ["This session has made no request yet."]
+
+
+def _listed(own: SessionCuts | None) -> list[str]:
+    if not own or not own.cuts:
+        return ["Nothing has been cut in this session."]
+    older = max(0, len(own.cuts) - RECENT_CUTS)
+    lines = [f"`jev-compaction status {own.session.id}` also lists the {older:,} before these."] if older else []
+    for cut in own.cuts[older:]:
+        title = wording.shortened(cut.title, TITLE_WIDTH)
+        lines.append(f"{cut.id}  {title}  ({wording.what_happened(cut)}, {cut.freed:,} tokens: {cut.reason})")
+    return [*lines, "/jev-show ID shows what the model sees, and /jev-restore ID (or all) brings the original back."]
+
+
+def _diagnostics(
+    session: str, judge: str, settings: Settings, switches: Switches, activity: Activity, count: str
+) -> list[str]:
+    if count and not (count.isdecimal() and len(count) < 10 and int(count) > 0):
+        raise InputError("Give the number of events to show, such as 20.")
+    try:
+        file = str(event_log.log_path(settings) or "none")
+    except CompactionError as error:
+        file = str(error)
+    with Reports(settings.secrets) as reports:
+        status = _status(session, reports)
+    events = activity.events()[-int(count or RECENT_EVENTS) :]
+    return [
+        f"Judge: {judge}",
+        switch_state(switches),
+        shareable(repr(settings), settings.secrets),
+        *status,
+        f"Log file: {file}",
+        *(f"{wording.clock(each.at)} {each.level} {shareable(each.text, settings.secrets)}" for each in events),
+    ]
+
+
+def _joined(lines: list[str]) -> str:
+    return "\n".join(map(printable, lines))

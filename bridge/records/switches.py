@@ -20,11 +20,14 @@ class Switches:
         """Why no new cuts may be made here, or nothing."""
         if not self._folder.exists():
             return ""
-        if self._everywhere.exists():
+        if self.is_off_everywhere():
             return "switched off; `jev-compaction on` resumes"
         if any(path.exists() for path in self._projects):
             return "switched off for this project; `jev-compaction on --project` resumes"
         return ""
+
+    def is_off_everywhere(self) -> bool:
+        return self._everywhere.exists()
 
     def turn(self, *, on: bool, project: bool) -> None:
         """A project that was switched off from a folder above this one is switched on from here too."""
@@ -36,8 +39,11 @@ class Switches:
             self._leave(paths[0])
 
     def ask_refresh(self, session: str = "") -> None:
-        """With no session, whichever sends the next request gets the pass."""
+        """With no session, whichever sends the next request gets the cut."""
         self._leave(self._named("refresh", session))
+
+    def refresh_is_due(self, session: str) -> bool:
+        return any(self._named("refresh", name).exists() for name in (session, ""))
 
     def take_refresh(self, session: str) -> bool:
         for name in (session, "") if self._folder.exists() else ():

@@ -1,4 +1,4 @@
-"""Draws replays as one HTML page that needs no network and runs no script. Session text is always escaped."""
+"""Draws replays as one HTML page that needs no network and runs no script. Session text is masked and escaped."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -8,6 +8,7 @@ from itertools import accumulate
 from bridge.replay.comparison import NO_PLUGIN, OURS, Comparison
 from bridge.replay.figures import figures
 from jev_transform.conversation.transcript import well_formed
+from jev_transform.privacy.masking import masked, printable, shareable
 from jev_transform.provider.model import Model
 
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM, RIGHT = 520, 260, 56, 12, 40, 12
@@ -29,8 +30,8 @@ td:nth-child(4), th:nth-child(4) { text-align: right }
 """
 
 
-def page(comparisons: Sequence[Comparison], model: Model, assumptions: str) -> str:
-    sections = "\n".join(_section(comparison, model) for comparison in comparisons)
+def page(comparisons: Sequence[Comparison], model: Model, assumptions: str, secrets: tuple[str, ...] = ()) -> str:
+    sections = "\n".join(_section(comparison, model, secrets) for comparison in comparisons)
     return well_formed(f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -41,25 +42,25 @@ def page(comparisons: Sequence[Comparison], model: Model, assumptions: str) -> s
 """)
 
 
-def _section(comparison: Comparison, model: Model) -> str:
+def _section(comparison: Comparison, model: Model, secrets: tuple[str, ...]) -> str:
     runs = [comparison.runs[NO_PLUGIN], comparison.runs[OURS]]
     result = figures(runs[1:], runs[:1])
     sizes = [[float(point.tokens) for point in run.points] for run in runs]
     costs = [list(accumulate(point.cost * model.input_price / 1e6 for point in run.points)) for run in runs]
     rows = "".join(
-        _row("td", [commit.request + 1, title, cut.verdict, f"{cut.freed:,}", cut.reason])
+        _row("td", [commit.request + 1, masked(title, secrets), cut.verdict, f"{cut.freed:,}", cut.reason])
         for commit in comparison.commits
         for title, cut in commit.cuts
     )
     table = f"<table>{_row('th', ['Request', 'Call', 'Cut', 'Tokens freed', 'Why'])}{rows}</table>"
-    return f"""<h2>{escape(comparison.name)}</h2>
+    return f"""<h2>{escape(shareable(comparison.name, secrets))}</h2>
 <p>{result.bill:.0%} of the bill and {result.sent:.0%} of the tokens, keeping {result.names_kept:.0%} of the names
 and {result.lines_kept:.0%} of the lines that later replies needed.</p>
 <div class="charts">
 {_chart("Context size, in tokens", sizes, lambda tokens: f"{tokens / 1000:g}k", comparison)}
 {_chart("Cumulative input cost", costs, lambda dollars: f"${dollars:,.2f}", comparison)}
 </div>
-<p><span class="plain">━ {NO_PLUGIN}</span><span class="ours">━ {OURS}</span><span class="commit">┆ a commit</span></p>
+<p><span class="plain">━ {NO_PLUGIN}</span><span class="ours">━ {OURS}</span><span class="commit">┆ new cuts</span></p>
 {table if rows else "<p>No cut was worth making.</p>"}"""
 
 
@@ -86,7 +87,7 @@ def _chart(title: str, series: list[list[float]], label: Callable[[float], str],
     shapes.append(f'<text x="{x((count - 1) / 2)}" y="{HEIGHT - 6}" text-anchor="middle">request</text>')
     shapes += [
         f'<line class="commit" x1="{x(commit.request)}" x2="{x(commit.request)}" y1="{TOP}" y2="{y(0)}">'
-        f"<title>{escape(commit.report)}</title></line>"
+        f"<title>{escape(printable(commit.report))}</title></line>"
         for commit in comparison.commits
     ]
     for style, values in zip(("plain", "ours"), series, strict=True):
@@ -104,4 +105,4 @@ def _ticks(most: float) -> list[float]:
 
 
 def _row(tag: str, cells: Iterable[object]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>\n"
+    return f"<tr>{''.join(f'<{tag}>{escape(printable(str(cell)))}</{tag}>' for cell in cells)}</tr>\n"

@@ -1,14 +1,17 @@
-"""`status`, `log`, `on`, `off` and `refresh`, beside a running host."""
+"""`status`, `show`, `restore`, `log`, `on`, `off` and `refresh`, beside a running host."""
 
 import json
+import shutil
 
 import pytest
 
 from bridge.cli.parser import dispatch
 from bridge.records.switches import Switches
 from jev_transform.activity import LONGEST_EVENT, MOST_EVENTS, Activity
+from jev_transform.store.ledger import ledger_path
+from tests.paths import ROOT
 from tests.plugin_shim.driver import wait_until
-from tests.plugin_shim.messages import SECRET, chat, command, commands, conversation, cut_ids, prompt
+from tests.plugin_shim.messages import SECRET, chat, command, commands, conversation, cut_ids, prompt, texts
 
 
 @pytest.fixture
@@ -29,26 +32,62 @@ def test_status_shows_each_cut_and_a_saving_that_is_negative_until_the_rewrite_h
     assert [cut["id"] for cut in own["cuts"]] == cut_ids(sent) and own["commits"] == 1 and own["dollars"] < 0
     assert own["hidden"] == sum(cut["freed"] for cut in own["cuts"])
     shown = said("status", "one")
-    assert "net of cache rewrites: -$0." in shown and "keep_result 0.10" in shown and "Room gained: 1%" in shown
-    assert "for a net -$0." in said("status")
+    assert "Net saving: -$0." in shown and "bash ./job0" in shown and "(1% of the context)" in shown
+    assert "Net saving: -$0." in said("status")
     for _ in range(20):
         host.request(history)
     assert json.loads(said("status", "--json"))["dollars"] > 0
 
 
-def test_a_model_without_prices_is_given_no_saving(start, said):
+def test_show_gives_what_the_model_sees_and_restore_sends_that_one_original_for_good(start, said):
+    host, history = start(), conversation()
+    sent = host.request(history)
+    marker_id = cut_ids(sent)[2]
+    assert json.loads(said("show", marker_id, "--json"))["text"] == texts(sent)[2]
+    said("restore", marker_id)
+    wanted = [*texts(sent)[:2], texts(history)[2], *texts(sent)[3:]]
+    assert texts(unchecked_request(host, history)) == wanted
+    host.restart()
+    assert texts(unchecked_request(host, [*history, *chat()])) == wanted
+    assert [cut["id"] for cut in json.loads(said("status", "one", "--json"))["restored"]] == [marker_id]
+    assert "sees the original" in said("show", marker_id)
+
+
+def test_the_cuts_in_a_ledger_of_the_first_release_are_listed_shown_and_restored(start, said):
+    release = ROOT / "tests" / "fixtures" / "0.1.0"
+    ledger_path().parent.mkdir(parents=True)
+    shutil.copyfile(release / "ledger.sqlite", ledger_path())
+    session = json.loads((release / "session.json").read_bytes())
+    assert "  one, " in said("status")
+    cuts = json.loads(said("status", "one", "--json"))["cuts"]
+    shown = [json.loads(said("show", cut["id"], "--json"))["text"] for cut in cuts if cut["action"] != "remove"]
+    assert len(cuts) == 5 and shown == [text for text in texts(session["sent"]) if "[jev: " in text]
+
+    said("restore", "--session", "one")
+    assert texts(unchecked_request(start(), session["history"])) == texts(session["history"])
+    restored = json.loads(said("status", "one", "--json"))["restored"]
+    assert len(restored) == 5 and all(cut["title"].startswith(f"{cut['tool']} ") for cut in restored)
+
+
+def unchecked_request(host, history):
+    """A restore breaks the rule that a request extends the last one, which `Host.request` checks."""
+    messages = [{**message, "info": {**message["info"], "sessionID": "one"}} for message in history]
+    return host.call("request", session="one", messages=messages)
+
+
+def test_a_model_without_prices_is_given_no_saving_in_dollars(start, said):
     host = start(model={})
     host.request(conversation())
     wait_until(Activity().sessions)
     assert "no prices" in said("status") and "$" not in said("status", "one")
 
 
-def test_the_log_has_commits_and_warnings_and_its_file_has_no_conversation_text(start, said):
+def test_the_log_has_cuts_and_warnings_and_its_file_has_no_conversation_text(start, said):
     host = start({"JEV_SHAPE": "perhaps", "JEV_COMPACTION_DEBUG": "1"})
     host.request(conversation(prompt("confidential"), command("confidential")))
     assert [event["level"] for event in json.loads(said("log", "--json"))] == ["warn", "info"]
     stored = b"".join(path.read_bytes() for path in host.ledger.parent.glob("activity.*"))
-    assert b"Freed" in stored and b"confidential" not in stored and SECRET.encode() not in stored
+    assert b" tokens" in stored and b"confidential" not in stored and SECRET.encode() not in stored
 
 
 def test_off_stops_new_cuts_in_a_running_host_and_keeps_those_already_made(start, said, monkeypatch):
@@ -57,12 +96,12 @@ def test_off_stops_new_cuts_in_a_running_host_and_keeps_those_already_made(start
     monkeypatch.chdir(host.project)
     said("off", "--project")
     assert host.request(history + more) == sent + more
-    wait_until(lambda: "left alone: switched off for this project" in said("status"))
+    wait_until(lambda: "switched off for this project" in said("status", "one"))
     said("on", "--project")
     assert len(cut_ids(host.request(history + more))) == 16
 
 
-def test_refresh_forces_one_pass_in_the_session_that_it_names(start, said):
+def test_refresh_forces_one_cut_in_the_session_that_it_names(start, said):
     host = start({"JEV_MODE": "room"})
     history, other = ([prompt(), *(command("same") for _ in range(10)), *chat(30)] for _ in range(2))
     assert host.request(history) == history

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bridge.cli.checks import Finding
 from bridge.records.switches import Switches
+from bridge.records.wording import assumptions
 from jev_transform.activity import Activity, HostActivity, SessionActivity
 from jev_transform.config.environment import state_folder
 from jev_transform.config.settings import Settings
@@ -35,10 +36,21 @@ def check_records(settings: Settings) -> Iterator[Finding]:
     if not hosts:
         yield Finding("note", "hook", "no host has loaded the shim yet", f"Restart the host. {SILENT_HOOK}")
     yield from (_check_hook(host, sessions) for host in hosts)
-    unlimited = [each.model for each in sessions[:RECENT_SESSIONS] if not each.context_limit]
-    for model in () if settings.context_limit else dict.fromkeys(unlimited):
-        text = f"{model or 'a model'} has no known context limit, so no cut is made for room"
+    newest_by_model = {each.model: each for each in reversed(sessions[:RECENT_SESSIONS])}
+    for session in newest_by_model.values():
+        yield from _check_model(session, settings)
+
+
+def _check_model(session: SessionActivity, settings: Settings) -> Iterator[Finding]:
+    model = session.model or "a model"
+    if not session.context_limit and not settings.context_limit:
+        text = f"{model} has no known context limit, so no cut is made for room"
         yield Finding("note", "model", text, "Set JEV_CONTEXT_LIMIT, or give the model a limit in the host's settings.")
+    if session.list_prices:
+        yield Finding("ok", "model", f"the host gives no prices for {model}, so its saving is at list prices")
+    if session.assumed:
+        fix = "Give the model its prices in the host's settings. JEV_CACHE_TTL_S sets the life of its cache."
+        yield Finding("note", "model", assumptions(session), fix)
 
 
 def _check_hook(host: HostActivity, sessions: list[SessionActivity]) -> Finding:

@@ -25,7 +25,7 @@ def check_settings(settings: Settings, complaints: list[str]) -> Iterator[Findin
     if not unreadable:
         yield Finding("ok", "settings file", f"{path}{'' if path.exists() else ' (none yet)'}")
     for variable, field in VARIABLES.items():
-        value = masked(_spelt(getattr(settings, field)), tuple(settings.keys.values()))
+        value = masked(_spelt(getattr(settings, field)), settings.secrets)
         source = sources.get(variable, "default")
         if complaint := next((each for each in complaints if each.startswith(f"{variable} ")), None):
             yield Finding("problem", variable, complaint, f"Correct it in the {source}.")
@@ -65,7 +65,7 @@ def check_judge(settings: Settings) -> Finding:
 async def _ask_once(endpoint: Endpoint, settings: Settings) -> None:
     from jev_transform.judges.jev.client import Client  # httpx would slow down every other command
 
-    client = Client(endpoint, settings.timeout_ms)
+    client = Client(endpoint, settings.timeout_ms, settings.retries)
     try:
         with anyio.fail_after(settings.total_timeout_ms / 1000):
             reply = await client.ask(Body(endpoint.model, TRIAL_STATE, questions_about(0, "Call c0: bash ls")))

@@ -1,7 +1,6 @@
 """Is a shim in place, is it current, and does the worker that it would start answer?"""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +8,10 @@ from pathlib import Path
 import msgspec
 
 from bridge.cli.checks import Finding
+from bridge.cli.programs import find_program, program_environment
 from bridge.hosts import Setup, setups
 from bridge.hosts.installing import own_worker, recorded_worker, state_of
+from bridge.hosts.opencode_panel import PANEL
 from bridge.worker import frames
 
 TIMEOUT_S = 30
@@ -22,14 +23,15 @@ def check_shims() -> Iterator[Finding]:
         for name, setup in setups().items()
     }
     for name, setup in setups().items():
-        program, places = shutil.which(setup.program), installed[name]
+        program, places = find_program(setup.program), installed[name]
         if program:
             yield Finding("ok", name, f"version {_version(program)}, at {program}")
         elif places:
             yield Finding("note", name, f"`{setup.program}` is not on PATH, so its version is unknown")
         if program and not places and any(installed.values()):
             yield Finding("note", f"{name} shim", "none is installed", f"Run `jev-compaction install {name}`.")
-        yield from _check_copies(name, setup, places)
+        yield from _check_copies(name, "shim", setup, places)
+    yield from _check_panel(installed["opencode"])
     if not any(installed.values()):
         fix = f"Run `jev-compaction install HOST`, where HOST is one of {', '.join(setups())}."
         yield Finding("problem", "shim", "no shim is installed, for this user or in this folder", fix)
@@ -44,23 +46,37 @@ def _version(program: str) -> str:
         return "unknown"
 
 
-def _check_copies(name: str, setup: Setup, places: list[Path | None]) -> Iterator[Finding]:
+def _check_panel(places_with_shim: list[Path | None]) -> Iterator[Finding]:
+    places = [place for place in (None, Path.cwd()) if state_of(PANEL, place) != "missing"]
+    yield from _check_copies("opencode", "panel", PANEL, places)
+    if places_with_shim and not places:
+        fix = f"Run {_install_command('opencode', places_with_shim[0])}."
+        yield Finding("note", "opencode panel", "is not installed, so there is no sidebar panel and no /jev", fix)
+
+
+def _check_copies(name: str, part: str, setup: Setup, places: list[Path | None]) -> Iterator[Finding]:
+    subject = f"{name} {part}"
     # In the home folder, a project's copy can be the user's own.
     copies = {next(iter(setup.files(place))): place for place in reversed(places)}
     for path, place in copies.items():
-        state, install = state_of(setup, place), f"`jev-compaction install {name}{' --project' if place else ''}`"
+        state, install = state_of(setup, place), _install_command(name, place)
+        fix = f"Run {install}, and restart {name}."
         if state == "current":
-            yield Finding("ok", f"{name} shim", f"current, at {path}")
-            for fault in setup.faults(place) if setup.faults else []:
-                yield Finding("problem", f"{name} config", fault, f"Run {install}, and restart {name}.")
+            faults = setup.faults(place) if setup.faults else []
+            yield from (Finding("problem", subject, fault, fix) for fault in faults)
+            if not faults:
+                yield Finding("ok", subject, f"current, at {path}")
         elif state == "stale":
-            text = f"stale: the copy at {path} is not this version's"
-            yield Finding("problem", f"{name} shim", text, f"Run {install}, and restart {name}.")
+            yield Finding("problem", subject, f"stale: the copy at {path} is not this version's", fix)
         else:
-            yield Finding("problem", f"{name} shim", f"{path} is not ours", f"Move it, and run {install}.")
+            yield Finding("problem", subject, f"{path} is not ours", f"Move it, and run {install}.")
     if len(copies) > 1:
         fix = f"Run `jev-compaction uninstall {name} --project`."
-        yield Finding("note", f"{name} shim", "installed both for this user and in this project", fix)
+        yield Finding("note", subject, "installed both for this user and in this project", fix)
+
+
+def _install_command(name: str, place: Path | None) -> str:
+    return f"`jev-compaction install {name}{' --project' if place else ''}`"
 
 
 def _worker_for(recorded: str) -> str:
@@ -69,8 +85,7 @@ def _worker_for(recorded: str) -> str:
         return named
     if recorded and Path(recorded).exists():
         return recorded
-    folders = [*filter(os.path.isabs, os.get_exec_path()), str(Path.home() / ".local" / "bin")]
-    return shutil.which("jev-compaction", path=os.pathsep.join(folders)) or ""
+    return find_program("jev-compaction", str(Path.home() / ".local" / "bin")) or ""
 
 
 def _check_worker(path: str) -> Finding:
@@ -103,6 +118,5 @@ def _fault_of(path: str) -> str:
 
 
 def _run(command: list[str], typed: bytes = b"", **variables: str) -> subprocess.CompletedProcess[bytes]:
-    # As in the shims, a project's own Python environment stays out.
-    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")}
-    return subprocess.run(command, input=typed, capture_output=True, env=env | variables, timeout=TIMEOUT_S)
+    env = program_environment() | variables
+    return subprocess.run(command, input=typed, capture_output=True, env=env, timeout=TIMEOUT_S)

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -215,3 +216,25 @@ def test_the_plain_report_puts_the_fix_under_its_problem(shim, capsys):
     [at] = [at for at, line in enumerate(lines) if line.startswith("problem")]
     assert lines[at + 1].strip().startswith("Fix: Run `jev-compaction install")
     assert lines[-1] == "1 problem(s) found."
+
+
+def test_the_panel_is_checked_and_its_fix_works(doctor, shim):
+    folder = shim.with_name("jev-compaction-panel")
+    assert has(doctor()["ok"], "opencode panel: current")
+    (shim.parents[1] / "tui.json").write_text('{"plugin": [/* "./plugins/jev-compaction-panel" */]}')
+    [problem] = doctor()["problem"]
+    assert has([problem], "tui.json", "shows no panel", "`jev-compaction install opencode`")
+    (folder / "panel.tsx").unlink()
+    assert has(doctor()["problem"], "opencode panel: stale")
+    dispatch(["install"])
+    assert doctor()["problem"] == []
+    shutil.rmtree(folder)
+    found = doctor()
+    assert has(found["note"], "no sidebar panel") and found["problem"] == []
+
+
+def test_what_was_assumed_about_a_model_is_named(doctor):
+    note_request(Model(id="local/coder", assumed=("the cache lasts 30 minutes",), list_prices=True))
+    found = doctor()
+    assert has(found["note"], "Assumed about local/coder: the cache lasts 30 minutes")
+    assert has(found["ok"], "local/coder", "list prices")

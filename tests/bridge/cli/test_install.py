@@ -36,7 +36,7 @@ def test_the_installed_shim_differs_from_ours_only_by_the_workers_absolute_path(
     line = f"INSTALLED_WORKER = {json.dumps(str(WORKER))}"
     assert line in shim.read_text()
     assert shim.read_text().replace(line, 'INSTALLED_WORKER = ""') == SHIM.read_text()
-    assert list(shim.parent.iterdir()) == [shim]
+    assert sorted(path.name for path in shim.parent.iterdir()) == ["jev-compaction-panel", shim.name]
 
 
 def test_install_records_auto_privately_and_says_what_a_key_would_send(capsys):
@@ -117,3 +117,57 @@ def test_uninstall_takes_every_hosts_shim_and_leaves_the_settings(capsys):
     capsys.readouterr()
     assert dispatch(["uninstall"]) == 0
     assert "No shim" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("variables", "said", "unsaid"),
+    [
+        ({"JEV_WITHHOLD": "user,inputs"}, "tool names, the model's replies", "your prompts"),
+        ({"JEV_STATE_INCLUDE_TEXT": "0"}, "tool names, tool inputs", "replies"),
+        ({"JEV_SHAPE": "jev"}, "samples of tool results", "never sent"),
+    ],
+)
+def test_what_install_says_is_sent_follows_the_settings(capsys, monkeypatch, variables, said, unsaid):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    dispatch(["install"])
+    printed = capsys.readouterr().out
+    assert said in printed and unsaid not in printed
+
+
+def test_only_a_host_with_an_engine_to_replace_takes_backend(said, shim):
+    assert "without --backend" in said("install", "--backend", status=1)
+    assert not shim.exists()
+
+
+@pytest.mark.parametrize("options", [[], ["--project"]])
+def test_the_panel_comes_and_goes_and_leaves_no_file(said, shim, project, options):
+    folder = project / ".opencode" if options else shim.parents[1]
+    said("install", *options)
+    [entry] = json.loads((folder / "tui.json").read_text())["plugin"]
+    assert json.dumps(str(WORKER)) in (folder / entry / "program.ts").read_text()
+    said("uninstall", "opencode", *options)
+    assert list(folder.rglob("*")) == [folder / "plugins"]
+
+
+@pytest.mark.parametrize("name", ["tui.json", "tui.jsonc"])
+def test_the_users_config_keeps_its_bytes_its_mode_and_its_link(said, shim, tmp_path, name):
+    saved = b'\xef\xbb\xbf{\r\n  // caf\xe9\r\n  "plugin": ["theirs",],\r\n}'
+    own, link = tmp_path / "dotfile", shim.parents[1] / name
+    own.write_bytes(saved)
+    own.chmod(0o640)
+    link.symlink_to(own)
+    said("install")
+    said("install")
+    assert own.read_bytes().count(b"jev-compaction-panel") == 1 and list(link.parent.glob("tui.*")) == [link]
+    said("uninstall")
+    assert link.is_symlink() and (own.read_bytes(), stat.S_IMODE(own.stat().st_mode)) == (saved, 0o640)
+
+
+def test_a_broken_config_is_left_alone_and_pruning_is_installed_all_the_same(said, shim):
+    config = shim.parents[1] / "tui.json"
+    config.write_text('{"theme": ')
+    assert f"{config} is left as it is: it is not valid JSON" in said("install", status=1)
+    assert shim.exists() and file_values()[0] == {"JEV_PROVIDER": "auto"}
+    said("uninstall")
+    assert list(shim.parent.iterdir()) == [] and config.read_text() == '{"theme": '

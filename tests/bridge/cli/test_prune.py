@@ -1,5 +1,6 @@
 import gzip
 import json
+import stat
 
 import pytest
 
@@ -90,3 +91,27 @@ def test_markup_control_codes_and_any_script_in_a_session_are_printed_as_text(sa
 
 def test_wrong_usage_is_exit_status_2():
     assert run("prune")[0] == 2
+
+
+@pytest.mark.parametrize("already_there", [False, True])
+def test_the_copy_is_no_more_readable_than_its_source(prune, saved, tmp_path, already_there):
+    source, copy = saved(), tmp_path / "copy.json"
+    source.chmod(0o600)
+    if already_there:
+        copy.touch()
+        copy.chmod(0o666)
+    prune(source, "--output", copy)
+    assert stat.S_IMODE(copy.stat().st_mode) == 0o600
+
+
+def test_a_secret_is_masked_in_the_report_and_kept_in_the_copy(said, saved, tmp_path):
+    source = saved(path="a.py?api_key=hunter2hunter2")
+    for options in ([], ["--json"]):
+        shown = said("prune", str(source), "--output", str(tmp_path / "copy.json"), *options)
+        assert "[masked]" in shown and "hunter2" not in shown
+    assert "hunter2" in (tmp_path / "copy.json").read_text()
+
+
+def test_an_unfinished_last_line_is_noted_beside_the_json(saved):
+    status, out, err = run("prune", "/dev/stdin", "--json", stdin=saved("pi").read_bytes() + b'{"type": "mess')
+    assert status == 0 and len(json.loads(out)["calls"]) == 8 and "is not whole yet" in err

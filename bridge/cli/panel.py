@@ -1,0 +1,138 @@
+"""Print what opencode's sidebar panel and /jev show, as JSON. The panel runs this."""
+
+import argparse
+from pathlib import Path
+
+from msgspec import Struct
+
+from bridge.cli.terminal import show_json
+from bridge.records import wording
+from bridge.records.reports import CutReport, Reports, SessionCuts
+from bridge.records.switches import Switches
+from jev_transform.activity import SessionActivity
+from jev_transform.config.environment import load_settings
+from jev_transform.errors import InputError, LedgerError
+from jev_transform.privacy.masking import printable
+
+TITLE_WIDTH = 40
+DOCTOR = "Run jev-compaction doctor."
+
+
+class Choice(Struct, frozen=True, omit_defaults=True):
+    """One row of a menu. Choosing it shows `text`, runs our command with the arguments `run`, or opens `more`."""
+
+    title: str
+    note: str = ""
+    figure: str = ""
+    text: str = ""
+    run: tuple[str, ...] = ()
+    more: tuple["Choice", ...] = ()
+
+
+class Panel(Struct, frozen=True):
+    """Installed panels read these fields, so none may ever be removed or changed."""
+
+    lines: list[str]
+    problem: str
+    choices: list[Choice]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", help="the open session, which may be empty")
+    parser.add_argument("--asked", type=float, default=0, metavar="MS", help="the last request came after this time")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    show_json(_panel(arguments.session, arguments.asked / 1000))
+    return 0
+
+
+def _panel(name: str, asked: float) -> Panel:
+    settings, _ = load_settings()
+    if settings.compaction_disabled:
+        return Panel([], "Disabled by JEV_COMPACTION_DISABLED.", [])
+    switches = Switches(Path.cwd())
+    try:
+        with Reports(settings.secrets) as reports:
+            report = reports.cuts(name)
+    except InputError:
+        report = SessionCuts(SessionActivity(name), [])
+    except LedgerError as error:
+        return Panel([], printable(f"{error} {DOCTOR}"), [])
+    problem = _problem(report.session, asked)
+    lines = [*_figures(report), *([] if problem else [_waiting_for(report, switches)])]
+    return Panel([printable(line) for line in lines], problem, _choices(report, switches))
+
+
+def _problem(session: SessionActivity, asked: float) -> str:
+    """This program can be fine while the worker behind the shim is dead. The request that it missed shows that."""
+    if not asked or (session.requests and session.seen >= asked):
+        return ""
+    if session.requests:
+        return f"The worker missed the last request, so no new cuts are made. {DOCTOR}"
+    return f"The worker has seen no request of this session, and may not be running. {DOCTOR}"
+
+
+def _figures(report: SessionCuts) -> list[str]:
+    session, count = report.session, len(wording.in_force(report.cuts))
+    if not session.requests:
+        return []
+    fetched = f", {session.fetched_back:,} fetched back" if session.fetched_back else ""
+    return [
+        f"History: {session.tokens:,} tokens",
+        f"Without cuts: {session.tokens + session.hidden:,} tokens",
+        f"{wording.counted(count, 'cut')}{fetched} (see /jev)",
+        f"Net saving: {wording.saving(session)}",
+    ]
+
+
+def _waiting_for(report: SessionCuts, switches: Switches) -> str:
+    session = report.session
+    if restoring := sum(cut.state == "restoring" for cut in report.cuts):
+        return f"Waiting to restore {wording.counted(restoring, 'result')}."
+    if switches.hold():
+        return "Switched off. /jev switches it on."
+    if switches.refresh_is_due(session.id):
+        return "Waiting for the next request, to cut as you asked."
+    if not session.requests:
+        return "Waiting for the first request."
+    return wording.sentence(session.waiting or session.report)
+
+
+def _choices(report: SessionCuts, switches: Switches) -> list[Choice]:
+    """The first row changes nothing, in case Enter is pressed twice. The newest cut comes first."""
+    session = report.session
+    figures = f"{session.hidden:,} tokens left out, net saving {wording.saving(session)}" if session.requests else ""
+    status = Choice("Status", figures, text="\n".join(map(printable, wording.summary(report))))
+    if not (session.requests or report.cuts):
+        return [status, _switch_choice(switches)]
+    cut_now = Choice("Cut now", "at the next request", run=("refresh", "--", session.id))
+    cuts = [_cut_choice(cut, session) for cut in reversed(report.cuts) if cut.is_result]
+    choices = [status, cut_now, _switch_choice(switches), *cuts]
+    if len(restorable := [cut for cut in wording.in_force(report.cuts) if cut.state == "cut"]) > 1:
+        confirm = _restore_choice(f"Restore {len(restorable):,} results", SessionCuts(session, restorable), "")
+        choices.append(Choice("Restore all", more=(confirm,)))
+    return choices
+
+
+def _switch_choice(switches: Switches) -> Choice:
+    if not switches.hold():
+        return Choice("Switch off", "no new cuts, in any project", run=("off",))
+    if switches.is_off_everywhere():
+        return Choice("Switch on", run=("on",))
+    return Choice("Switch on", "for this project", run=("on", "--project"))
+
+
+def _cut_choice(cut: CutReport, session: SessionActivity) -> Choice:
+    why = printable(cut.reason) if cut.state == "cut" else wording.what_happened(cut)
+    more = [Choice("View", "what the model sees, and why", run=("show", cut.id, f"--session={session.id}"))]
+    if cut.state == "cut":
+        more.append(_restore_choice("Restore", SessionCuts(session, [cut]), cut.id))
+    title = wording.shortened(printable(cut.title), TITLE_WIDTH)
+    return Choice(title, why, wording.counted(cut.freed, "token"), more=tuple(more))
+
+
+def _restore_choice(title: str, restored: SessionCuts, marker_id: str) -> Choice:
+    tokens, cost = sum(cut.freed for cut in restored.cuts), wording.cache_dollars(restored)
+    note = f"adds {tokens:,} tokens" + (f", and up to {wording.dollars(cost)} in cache" if cost else "")
+    return Choice(title, note, run=("restore", *filter(None, [marker_id]), f"--session={restored.session.id}"))

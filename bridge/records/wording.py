@@ -1,0 +1,125 @@
+"""Puts sessions and cuts into the user's words, once for the commands, the slash commands and the panel."""
+
+import time
+from collections.abc import Sequence
+
+from bridge.records.reports import CutReport, SessionCuts, ShownCut
+from jev_transform.activity import SessionActivity
+from jev_transform.provider.model import Model, binds_thinking
+from jev_transform.sessions.cuts import Action
+
+_WHAT_HAPPENED = {Action.SHAPE: "shortened", Action.TRUNCATE: "shortened", Action.REMOVE: "removed"}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    places = 2 if abs(amount) >= 1 else 3
+    return f"{'-' if round(amount, places) < 0 else ''}${abs(amount):,.{places}f}"
+
+
+def sentence(words: str) -> str:
+    return f"{words[:1].upper()}{words[1:]}."
+
+
+def clock(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+def shortened(title: str, width: int) -> str:
+    """Keeps more of the end, where a path has its file's name."""
+    head = width // 3
+    return title if len(title) <= width else f"{title[:head]}...{title[-(width - head - 3) :]}"
+
+
+def saving(session: SessionActivity) -> str:
+    """In dollars, or in tokens where there is no price."""
+    if session.dollars is not None:
+        return dollars(session.dollars) + (" at list prices" if session.list_prices else "")
+    return "unknown" if session.saved_tokens is None else counted(session.saved_tokens, "token")
+
+
+def what_happened(cut: CutReport) -> str:
+    if cut.state != "cut":
+        return "restored" if cut.state == "restored" else "to be restored"
+    return _WHAT_HAPPENED.get(cut.action, "removed")
+
+
+def in_force(cuts: Sequence[CutReport]) -> list[CutReport]:
+    """The results that are cut now."""
+    return [cut for cut in cuts if cut.is_result and cut.state != "restored"]
+
+
+def assumptions(session: SessionActivity) -> str:
+    return f"Assumed about {session.model or 'the model'}: {'; '.join(session.assumed)}."
+
+
+def summary(report: SessionCuts) -> list[str]:
+    session, cuts = report.session, counted(len(in_force(report.cuts)), "cut")
+    if not session.requests:
+        return [f"{cuts}. There are no figures until this session's next request."]
+    share = f" ({session.hidden / session.context_limit:.0%} of the context)" if session.context_limit else ""
+    lines = [
+        f"History: {session.tokens:,} tokens now, {session.tokens + session.hidden:,} without cuts.",
+        f"{cuts}, with {session.hidden:,} tokens left out{share}.",
+        f"The model fetched {counted(session.fetched_back, 'cut result')} back.",
+        f"Net saving: {saving(session)}, after the cost of refilling the cache and of fetching results back.",
+    ]
+    if session.dollars is None:
+        lines.append("There are no prices for this model, so the saving is counted in uncached input tokens.")
+    if session.assumed:
+        lines.append(assumptions(session))
+    return [*lines, f"Last request: {session.report}."]
+
+
+def about_cut(shown: ShownCut) -> list[str]:
+    """The lines that go above its text."""
+    cut = shown.cut
+    lines = [f"{cut.id}  {cut.title}", f"Cut to free {counted(cut.freed, 'token')}. Why: {cut.reason}."]
+    if cut.state == "restored":
+        return [*lines, "It has been restored, so the model sees the original."]
+    if cut.state == "restoring":
+        lines.append("You have asked for the original, which has not been sent yet.")
+    if shown.text:
+        return [*lines, "The model now sees:"]
+    return [
+        *lines,
+        f"The model sees nothing of it: {'the call and its result are' if cut.is_result else 'it is'} left out.",
+    ]
+
+
+def tokens_to_cache(restored: SessionCuts) -> int | None:
+    """The most that a restore makes the provider cache again. None if the size of the history is unknown."""
+    session, cuts = restored
+    if not cuts:
+        return 0
+    return session.tokens + sum(cut.freed for cut in cuts) if session.requests else None
+
+
+def cache_dollars(restored: SessionCuts) -> float | None:
+    tokens, price = tokens_to_cache(restored), restored.session.refill_price
+    return tokens * price / 1e6 if tokens is not None and price else None
+
+
+def about_restore(restored: SessionCuts) -> list[str]:
+    session, cuts = restored
+    if not cuts:
+        return ["There is nothing to restore: it has been restored or asked for already, or nothing was cut."]
+    what, them = (cuts[0].title, "it") if len(cuts) == 1 else (f"{len(cuts):,} results", "them")
+    tokens, cost = tokens_to_cache(restored), cache_dollars(restored)
+    size = "the whole history" if tokens is None else f"{tokens:,} tokens"
+    return [
+        f"Restoring {what}. The model sees {them} whole {_when(session)}, and we do not cut {them} again.",
+        f"That adds {counted(sum(cut.freed for cut in cuts), 'token')} to each request.",
+        f"The provider has to cache up to {size} again, once{f' (about {dollars(cost)})' if cost else ''}.",
+    ]
+
+
+def _when(session: SessionActivity) -> str:
+    if session.host == "claude-code":
+        return "after the next compaction (run /compact to start one)"
+    if binds_thinking(Model(id=session.model)):
+        return "from the next request that may change the history, as a cut would (its reasoning is bound to it)"
+    return "from the next request"
