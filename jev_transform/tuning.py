@@ -75,7 +75,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """A cut that pays is called off if the real texts free less than this share of the estimate."""
     calls_per_pause: int = 25
     usual_pause: int = 3
-    """To save time, a turn's candidates are weighed one message more rarely for each so many calls, up to this pause."""
+    """To save time in mid-turn, weighing pauses one message more for each so many calls, up to this many."""
     candidates_per_request: int = 60
     """A list of candidates that is N times this long is weighed only every N messages."""
     near_tier_tokens: int = 60_000

@@ -1,5 +1,6 @@
 """Adds up the runs of many sessions, each against the same session with no plugin."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
@@ -12,6 +13,8 @@ LEAST_LINES_TO_RANK = 20
 
 class Figures(Struct, frozen=True):
     bill: float
+    net_bill: float
+    """The bill with one more request each time that a reply needed something that was cut."""
     median_bill: float
     worst_bill: float
     sent: float
@@ -26,11 +29,27 @@ class Figures(Struct, frozen=True):
     jev_requests: int
 
 
+class Loss(Struct, frozen=True):
+    """What replies needed from one file or call after it was cut."""
+
+    source: str
+    names: int
+    lines: int
+
+
+def losses(runs: Sequence[Run]) -> list[Loss]:
+    """The greatest first."""
+    run = Run.joined(runs)
+    counts = Counter(zip(run.lost_from, (need.kind for need in run.lost), strict=True))
+    return [Loss(each, counts[each, "name"], counts[each, "line"]) for each, _ in Counter(run.lost_from).most_common()]
+
+
 def figures(runs: Sequence[Run], unpruned: Sequence[Run], jev_requests: int = 0) -> Figures:
     ours, plain = Run.joined(runs), Run.joined(unpruned)
     bills = [run.cost / base.cost for run, base in zip(runs, unpruned, strict=True) if base.cost] or [1]
     return Figures(
         bill=round(ours.cost / plain.cost if plain.cost else 1, 3),
+        net_bill=round((ours.cost + ours.fetching) / plain.cost if plain.cost else 1, 3),
         median_bill=round(median(bills), 3),
         worst_bill=round(max(bills), 3),
         sent=round(ours.tokens / plain.tokens if plain.tokens else 1, 3),

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bridge.replay.evidence import Need
+from bridge.replay.evidence import Need, Place
+from jev_transform.conversation.history import title_of
 from jev_transform.conversation.transcript import (
+    CALL_OVERHEAD_TOKENS,
     SYSTEM_TOKENS,
     Message,
     Usage,
@@ -49,6 +51,10 @@ class Run:
     kept: list[Need] = field(default_factory=list)
     lost: list[Need] = field(default_factory=list)
     overflows: int = 0
+    fetching: float = 0
+    """What it would cost to fetch the lost needs back, in plain input tokens."""
+    lost_from: list[str] = field(default_factory=list)
+    """For each lost need, the file that it was in, or else the call."""
 
     @classmethod
     def joined(cls, runs: Sequence["Run"]) -> "Run":
@@ -57,6 +63,8 @@ class Run:
             [need for run in runs for need in run.kept],
             [need for run in runs for need in run.lost],
             sum(run.overflows for run in runs),
+            sum(run.fetching for run in runs),
+            [source for run in runs for source in run.lost_from],
         )
 
     @property
@@ -71,7 +79,7 @@ class Run:
 async def play(messages: Sequence[Message], needs: Sequence[list[Need]], policy: Policy, model: Model) -> Run:
     """One stretch. It ends early where it outgrows the model's limit, since the host would summarise."""
     run, wire = Run(), _Wire()
-    last_time = 0
+    last_time, fetched = 0, _Fetched(messages, model)
     for index, reply in enumerate(messages):
         if index and reply.role == "assistant":
             now = reply.time or last_time
@@ -83,11 +91,40 @@ async def play(messages: Sequence[Message], needs: Sequence[list[Need]], policy:
             cached = 0 if not warm else run.points[-1].tokens if unchanged is None else unchanged
             cost = cached * read_share(model) + (wire.tokens - cached) * write_share(model)
             run.points.append(Point(index, wire.tokens, cost, warm and unchanged is not None))
-            for need in needs[index]:
-                (run.kept if wire.holds(need) else run.lost).append(need)
+            lost = [need for need in needs[index] if not wire.holds(need)]
+            run.kept += [need for need in needs[index] if need not in lost]
+            run.lost += lost
+            run.lost_from += [_source_of(need, messages) for need in lost]
+            run.fetching += fetched.cost(lost, wire.tokens, is_cached=warm and unchanged is None)
             reply, last_time = replace(reply, model=model.id, usage=Usage(prompt=wire.tokens, cached=cached)), now
         wire.append(reply)
     return run
+
+
+def _source_of(need: Need, messages: Sequence[Message]) -> str:
+    calls = [messages[at].calls[place] for at, place in reversed(need.sources)]
+    return next((call.paths[0] for call in calls if len(call.paths) == 1), title_of(calls[0]))
+
+
+class _Fetched:
+    """The results that the model would have fetched back. Each then stays in every later request."""
+
+    def __init__(self, messages: Sequence[Message], model: Model) -> None:
+        self._messages, self._read, self._write = messages, read_share(model), write_share(model)
+        self._places: set[Place] = set()
+        self._tokens = 0
+
+    def cost(self, lost: list[Need], request_tokens: int, *, is_cached: bool) -> float:
+        """Sending them again, and one more request if this reply needs others."""
+        cost, before = self._tokens * (self._read if is_cached else self._write), self._tokens
+        for need in lost:
+            if self._places.isdisjoint(need.sources):
+                at, place = need.sources[-1]
+                self._places.add((at, place))
+                self._tokens += result_tokens(self._messages[at].calls[place]) + CALL_OVERHEAD_TOKENS
+        if self._tokens > before:
+            cost += (request_tokens + before) * self._read + (self._tokens - before) * self._write
+        return cost
 
 
 class _Wire:

@@ -18,7 +18,7 @@ def forked(parent, name, prompt):
     talk = Talk(ledger=parent.engine.ledger, name=name, compaction_threshold=0)
     talk.messages = list(parent.messages)
     talk.user(prompt)
-    talk.messages[-1] = replace(talk.messages[-1], time=talk.messages[-1].time + len(prompt))
+    talk.messages[-1] = replace(talk.messages[-1], time=talk.messages[-1].time + len(name))
     talk.request(hold="off")
     return talk
 
