@@ -1,32 +1,24 @@
 """The library's entry points: one pass over a list of messages, or a conversation request after request."""
 
-import logging
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import lru_cache
 from typing import Any
 
-from anyio.from_thread import start_blocking_portal
-
-from jev_transform.engine import Engine
-from jev_transform.errors import LedgerError
+from jev_transform.conversation.markers import ID_LENGTH
 from jev_transform.judges import Judge
-from jev_transform.judges.choice import choose_judge, name_of
-from jev_transform.library.chat import Chat
+from jev_transform.library.formats import PROVIDERS
+from jev_transform.library.formats.chat import parsed
+from jev_transform.library.formats.plain import plain
 from jev_transform.library.overrides import Overrides, settings_with
+from jev_transform.library.pruner import Outgoing, Program, Pruner, to_logger
 from jev_transform.library.results import ChatMessage, Compaction, Decision, Stats
-from jev_transform.log import Level
+from jev_transform.library.state import as_json, from_json
+from jev_transform.library.usage import read_usage
 from jev_transform.outcome import Outcome
-from jev_transform.policy import reasons
 from jev_transform.policy.answers import CallVerdict
 from jev_transform.provider.model import Model
-from jev_transform.request import Request, Trigger
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.session import Session
-from jev_transform.store.ledger import Ledger, ledger_path
-from jev_transform.store.recall import recall
-
-_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
+from jev_transform.request import Trigger
 
 
 def compact_messages(
@@ -49,6 +41,7 @@ class Compactor:
     """One conversation. Give it the whole, uncut history before each request, one request at a time.
 
     With a `session` name the cuts are kept on disk, and a later process sends the same bytes.
+    With `state`, which `export()` returned, it carries on where that `Compactor` was.
     With `recall`, markers tell the model to call a `jev_recall` tool, which the program answers with `recall()`.
     """
 
@@ -60,89 +53,89 @@ class Compactor:
         settings: Overrides | None = None,
         session: str | None = None,
         recall: bool = False,
+        state: Mapping[str, Any] | None = None,
     ) -> None:
-        self._settings = settings_with(settings or {}, _log)
-        self._jev = None if judge else choose_judge(self._settings, _log)
-        self._judge_name = type(judge).__name__ if judge else name_of(self._jev)
-        self._ledger = Ledger(ledger_path() if session else None)
-        self._engine = Engine(self._settings, judge or self._jev, self._ledger, _log)
-        self._session = Session(session or "", Abilities(recall=recall))
+        program = Program("library", PROVIDERS, settings_with(settings or {}, to_logger), judge, recall, to_logger)
+        self._pruner = Pruner(program, session or "")
+        if state is not None:
+            self._pruner.load(from_json(state))
         self._model = Model(id=model)
-        self._chat = Chat([])
-        self._last_sent: int | None = None
 
-    def compact(self, messages: Sequence[ChatMessage], *, force: bool = False) -> Compaction[ChatMessage]:
-        """Applies the cuts made so far, and makes new ones when that is worth it, or with `force`."""
-        # On a thread of its own, so that it also works where an event loop is running, as in a notebook.
-        with start_blocking_portal() as portal:
-            return portal.call(lambda: self.compact_async(messages, force=force))
+    def compact(
+        self, messages: Sequence[ChatMessage], *, force: bool = False, usage: object = None
+    ) -> Compaction[ChatMessage]:
+        """Applies the cuts made so far, and makes new ones when that is worth it, or with `force`.
 
-    async def compact_async(self, messages: Sequence[ChatMessage], *, force: bool = False) -> Compaction[ChatMessage]:
+        `usage` is the `usage` field of the provider's response that is the newest reply in `messages`.
+        """
+        self._pruner.follow(messages, read_usage(usage))
+        return self._result(messages, self._pruner.step(self._outgoing(force)))
+
+    async def compact_async(
+        self, messages: Sequence[ChatMessage], *, force: bool = False, usage: object = None
+    ) -> Compaction[ChatMessage]:
         """`compact` for async programs."""
-        chat = self._chat = Chat(messages)
-        session = self._session
-        session.update(chat.transcript)
-        outcome = await self._step(Trigger.FORCED if force else Trigger.REQUEST)
-        if outcome.freed and not self._model.id and any(each.signed for each in chat.transcript):
-            _log("warn", "Pass model=: some models reject their signed thinking once older messages are cut.")
-        stats = Stats(
-            tokens_before=session.history.tokens + chat.other_tokens,
-            tokens_after=outcome.tokens + chat.other_tokens,
-            judge=self._judge_name,
-            report=outcome.report,
-        )
-        decisions = [_decision(each, chat) for each in outcome.verdicts]
-        return Compaction(messages=chat.edited(outcome.edits), decisions=decisions, stats=stats)
+        self._pruner.follow(messages, read_usage(usage))
+        return self._result(messages, await self._pruner.step_async(self._outgoing(force)))
 
     def recall(self, query: str) -> Any:
         """The content for a `jev_recall` result: an original by its id, or the cut results that have these words.
 
         It is a string, or the original's own blocks if it had images.
         """
-        history = self._session.history
-        text, message, call = recall(query, self._session.name, history.messages, self._ledger, page=None)
-        if message is None or call is None or not history.messages[message].calls[call].attachments:
-            return text
-        result = self._chat.steps[message].exchanges[call].result
-        return result.block.content if result else text
+        found = self._pruner.recall(query)
+        return found if isinstance(found, str) else plain(found.block.content)
+
+    def refusal(self, tool: str, arguments: object) -> str | None:
+        """What to answer in place of running this call, if it would carry a cut into a file. None lets it run.
+
+        `arguments` is an object, or its JSON text. The call is checked against the history that was last passed.
+        """
+        return self._pruner.refusal(tool, parsed(plain(arguments)))
+
+    def restore(self, id: str | None = None) -> list[str]:
+        """Takes back the cut with this marker id, or all cuts, for good. Returns the ids that are newly restored."""
+        return self._pruner.restore(id)
+
+    def export(self) -> dict[str, Any]:
+        """The cuts so far, as a JSON value for `Compactor(state=...)`."""
+        return as_json(self._pruner.export())
 
     def close(self) -> None:
         """Closes the ledger's file."""
-        self._ledger.close()
+        self._pruner.close()
 
-    async def _step(self, trigger: Trigger) -> Outcome:
-        now = int(time.time() * 1000)
-        request = Request(
-            now=now, last_sent=self._last_sent, model=self._model, trigger=trigger, mid_turn=self._chat.ends_with_result
+    def _outgoing(self, force: bool) -> Outgoing:
+        return Outgoing(self._model, trigger=Trigger.FORCED if force else Trigger.REQUEST)
+
+    def _result(self, messages: Sequence[ChatMessage], outcome: Outcome) -> Compaction[ChatMessage]:
+        reader = self._pruner.reader
+        if outcome.freed and not self._model.id and any(each.signed for each in reader.transcript):
+            to_logger("warn", "Pass model=: some models reject their signed thinking once older messages are cut.")
+        stats = Stats(
+            tokens_before=self._pruner.session.history.tokens + reader.aside_tokens,
+            tokens_after=outcome.tokens + reader.aside_tokens,
+            judge=self._pruner.judges.name,
+            report=outcome.report,
+            too_large=self._pruner.too_large,
         )
-        self._last_sent = now
-        if self._settings.compaction_disabled:
-            return self._left_alone(reasons.OnHold("JEV_COMPACTION_DISABLED is set"))
-        try:
-            return await self._engine.step(self._session, request)
-        except LedgerError as error:
-            _log("warn", f"{error} Nothing is cut.")
-            return self._left_alone(reasons.LedgerUnreadable())
-        finally:
-            if self._jev:  # Its connections belong to this event loop, and the next request may come on another.
-                await self._jev.aclose()
-
-    def _left_alone(self, reason: reasons.Reason) -> Outcome:
-        return Outcome(edits=[], reason=reason, tokens=self._session.history.tokens, hidden=0)
+        decisions, steps, entries = [], reader.steps, self._pruner.session.history.by_message
+        for each in outcome.verdicts:
+            use = steps[each.message].exchanges[each.call].use
+            decisions.append(_decision(each, use.row, use.block.id, entries[each.message][each.call].digest))
+        return Compaction(messages=reader.edited(messages, outcome.edits), decisions=decisions, stats=stats)
 
 
-def _decision(decision: CallVerdict, chat: Chat) -> Decision:
-    use = chat.steps[decision.message].exchanges[decision.call].use
+@lru_cache(maxsize=4096)
+def _decision(verdict: CallVerdict, message: int, call_id: str, digest: str) -> Decision:
+    """Most verdicts are the same in every request, and putting them into words would take much of its time."""
     return Decision(
-        message=use.row,
-        call_id=use.block.id,
-        tool=decision.tool,
-        verdict=decision.verdict.value,
-        reason=str(decision.reason),
-        tokens=decision.tokens,
-        freed=decision.freed,
+        message=message,
+        call_id=call_id,
+        id=digest[:ID_LENGTH],
+        tool=verdict.tool,
+        verdict=verdict.verdict.value,
+        reason=str(verdict.reason),
+        tokens=verdict.tokens,
+        freed=verdict.freed,
     )
-
-
-def _log(level: Level, text: str) -> None:
-    logging.getLogger("jev_transform").log(_LEVELS[level], text)

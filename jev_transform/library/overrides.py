@@ -1,5 +1,6 @@
 """A program's own settings, laid over those of the environment and the settings file."""
 
+import os
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -14,9 +15,11 @@ Overrides = Mapping[str, str | int | float | bool]
 
 def settings_with(overrides: Overrides, log: Log) -> Settings:
     """A mistake in the environment is a warning, as everywhere. One in the program is an error."""
-    if unknown := [name for name in overrides if name not in VARIABLES and name not in KEY_VARIABLES]:
+    key_variable = str(overrides.get("JEV_API_KEY_ENV", ""))
+    if unknown := [name for name in overrides if name not in (*VARIABLES, *KEY_VARIABLES, key_variable)]:
         raise SettingsError(f"There is no setting {unknown[0]}. Settings are named as in the environment: JEV_MODE.")
-    own, mistakes = parse_settings({name: str(value) for name, value in overrides.items()})
+    named_key = {key_variable: os.environ.get(key_variable, "")} if key_variable else {}
+    own, mistakes = parse_settings(named_key | {name: str(value) for name, value in overrides.items()})
     if mistakes:
         raise SettingsError(f"{mistakes[0].partition('; using')[0]}.")
     settings, complaints = load_settings()

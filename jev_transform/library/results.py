@@ -11,6 +11,8 @@ class Decision:
     message: int
     """The index of the message that makes the call, in the list that was passed in."""
     call_id: str
+    id: str
+    """The id that its marker shows if it is cut, and that `Compactor.restore` takes."""
     tool: str
     verdict: Literal["keep", "truncate", "remove"]
     reason: str
@@ -27,6 +29,8 @@ class Stats:
     """`local`, a provider's name, or the class name of the caller's own judge."""
     report: str
     """What was cut, or why nothing was."""
+    too_large: bool
+    """Even with its cuts, the request is over a limit on tokens, images or bytes."""
 
 
 @dataclass(frozen=True, kw_only=True)

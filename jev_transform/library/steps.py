@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.transcript import Call, Kind, Message, Status, well_formed
+from jev_transform.conversation.transcript import Call, Kind, Message, Status, Usage, tokens_in, well_formed
 from jev_transform.library.blocks import FILES, THINKING, Block
+from jev_transform.library.sizes import encrypted_tokens, media_of, tokens_of
 from jev_transform.sessions.cuts import Action, Edit
 
 Role = Literal["user", "assistant"]
@@ -23,6 +24,19 @@ class Row(NamedTuple):
     blocks: Sequence[Block]
     reply: str | None = None
     """The id of the reply that it is part of, where one reply takes several rows."""
+    is_item: bool = False
+    """It is an item of OpenAI's Responses API, where a reply is a run of the assistant's items with no id."""
+    time: int | None = None
+    model: str = ""
+    usage: Usage | None = None
+    aside_tokens: int = 0
+    """The size of its parts that belong to no step, such as a system prompt."""
+
+
+class Aside(NamedTuple):
+    """A message that belongs to no step and is never changed, such as a system prompt."""
+
+    tokens: int
 
 
 class Part(NamedTuple):
@@ -35,6 +49,9 @@ class Part(NamedTuple):
 class Exchange:
     use: Part
     result: Part | None = None
+    """The final result. Until it comes, the call is running."""
+    progress: list[Part] = field(default_factory=list)
+    """The results that came while the call was still running."""
 
 
 @dataclass
@@ -46,14 +63,27 @@ class Step:
 
     def message(self, kind_of: KindOf) -> Message:
         blocks = [part.block for part in self.parts]
+        thinking = [block for block in blocks if block.type in THINKING]
+        files = [block for block in blocks if block.type in FILES]
+        unknown = [block for block in blocks if block.type not in _UNDERSTOOD]
+        progress = [part.block for exchange in self.exchanges for part in exchange.progress]
+        other_tokens = sum(map(tokens_of, unknown + progress)) + sum(map(encrypted_tokens, thinking))
+        reasoning = tuple(block.thinking for block in thinking)
+        # OpenAI refuses the call of one of its own tools without the reasoning item that led to it.
+        needs_reasoning = bool(unknown) and any(block.type == "reasoning" for block in thinking)
         return Message(
             role=self.first.role,
             texts=tuple(block.text for block in blocks if block.type == "text" and block.text),
-            reasoning=tuple(block.thinking for block in blocks if block.type in THINKING),
-            files=tuple(block.type for block in blocks if block.type in FILES),
+            reasoning=() if needs_reasoning else reasoning,
+            files=tuple(block.type for block in files),
+            media=tuple(map(media_of, files)),
+            other_tokens=other_tokens + (sum(map(tokens_in, reasoning)) if needs_reasoning else 0),
             calls=tuple(_call(exchange, kind_of) for exchange in self.exchanges),
-            signed=any(block.signature for block in blocks),
-            opaque=any(block.type not in _UNDERSTOOD for block in blocks),
+            signed=needs_reasoning or any(block.signature for block in blocks),
+            opaque=bool(unknown),
+            time=self.first.time,
+            model=self.first.model,
+            usage=self.first.usage,
         )
 
 
@@ -62,14 +92,16 @@ def steps_in(rows: Iterable[Row]) -> list[Step]:
     steps: list[Step] = []
     replies: dict[str | int, Step] = {}
     unanswered: dict[str, list[Exchange]] = {}
+    name: str | int = 0
+    previous: Row | None = None
     for row in rows:
+        name = name if previous and _continues(previous, row) else row.reply or row.number
+        previous = row
         for position, block in enumerate(row.blocks):
             part = Part(row.number, position, block)
             if block.type == "tool_result":
-                if waiting := unanswered.get(block.tool_use_id):
-                    waiting.pop(0).result = part
+                _answer(unanswered.get(block.tool_use_id, []), part)
                 continue
-            name = row.reply or row.number
             if name not in replies:
                 replies[name] = Step(row)
                 steps.append(replies[name])
@@ -87,12 +119,13 @@ def changed_parts(steps: Sequence[Step], edits: Iterable[Edit]) -> Iterator[tupl
         step = steps[edit.message]
         exchanges = step.exchanges if edit.call is None else [step.exchanges[edit.call]]
         results = [exchange.result for exchange in exchanges if exchange.result]
+        progress = [part for exchange in exchanges for part in exchange.progress]
         if edit.action is Action.DROP_MESSAGE:
-            parts = [*step.parts, *results]
+            parts = [*step.parts, *progress, *results]
         elif edit.action is Action.DROP_REASONING:
             parts = [part for part in step.parts if part.block.type in THINKING]
         elif edit.action is Action.REMOVE:
-            parts = [exchanges[0].use, *results]
+            parts = [exchanges[0].use, *progress, *results]
         else:
             parts = results
         yield from ((part, edit.text) for part in parts)
@@ -103,6 +136,18 @@ def changes_by_row(steps: Sequence[Step], edits: Iterable[Edit]) -> dict[int, di
     for part, text in changed_parts(steps, edits):
         changes[part.row][part.position] = text
     return dict(changes)
+
+
+def _continues(previous: Row, row: Row) -> bool:
+    neighbours = previous.number + 1 == row.number and previous.role == row.role == "assistant"
+    return neighbours and (previous.is_item or row.is_item)
+
+
+def _answer(waiting: list[Exchange], result: Part) -> None:
+    if waiting and result.block.status == "running":
+        waiting[0].progress.append(result)
+    elif waiting:
+        waiting.pop(0).result = result
 
 
 def _call(exchange: Exchange, kind_of: KindOf) -> Call:
@@ -116,9 +161,9 @@ def _call(exchange: Exchange, kind_of: KindOf) -> Call:
         tool,
         kind_of(use),
         use.input,
-        Status.FAILED if result.is_error else Status.OK,
+        Status.FAILED if result.is_error or result.status == "failed" else Status.OK,
         "\n".join(block.text for block in content if block.type == "text"),
-        attachments=sum(block.type != "text" for block in content),
+        media=tuple(media_of(block) for block in content if block.type != "text"),
         # A tool that a search has loaded stays defined only as long as this block stays.
         carries_rules=any(block.type == "tool_reference" for block in content),
     )

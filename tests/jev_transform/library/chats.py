@@ -1,8 +1,8 @@
-"""Builds the same conversation in either chat format."""
+"""Builds the same conversation in each message format."""
 
 import json
 
-from jev_transform import Score
+from jev_transform import Score, compact_messages
 
 LONG = "a line of output\n" * 400
 AT_ONCE = {"JEV_MODE": "eager", "JEV_COMPACTION_THRESHOLD": 0, "JEV_PRESERVE_RECENT": 1}
@@ -15,6 +15,15 @@ class ByPath:
 
     async def score(self, messages, candidates):
         return {each.number: SCORES[each.call.input["path"].partition("/")[0]] for each in candidates}
+
+
+def judged(messages, settings=AT_ONCE, **more):
+    return compact_messages(messages, judge=ByPath(), settings=settings, **more)
+
+
+def rereads(step, **more):
+    """Large reads of one file: the last makes the others useless, however the local judge is tuned."""
+    return [each for _ in range(12) for each in step("remove/a", result=LONG * 5, **more)]
 
 
 def user(text="Go on."):
@@ -59,3 +68,21 @@ def results_in(messages):
     """The id and content of every result."""
     own = [(message["tool_call_id"], message["content"]) for message in messages if message["role"] == "tool"]
     return own + [(block["tool_use_id"], block["content"]) for block in blocks_in(messages, "tool_result")]
+
+
+def responses(*paths, text="", thinking="", result=LONG, call_id=None):
+    """The same as items of the Responses API. A reasoning model gives each of its items an id."""
+
+    def named(name):
+        return {"id": f"{name}_{paths[0]}"} if thinking else {}
+
+    summary = [{"type": "summary_text", "text": thinking}]
+    items = [{"type": "reasoning", **named("rs"), "summary": summary}] if thinking else []
+    if text:
+        items.append(
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}], **named("msg")}
+        )
+    for path in paths:
+        call = {"call_id": call_id or path, "name": "read_file", "arguments": json.dumps({"path": path})}
+        items.append({"type": "function_call", **named(f"fc_{path}"), **call})
+    return items + [{"type": "function_call_output", "call_id": call_id or path, "output": result} for path in paths]

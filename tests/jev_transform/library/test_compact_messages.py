@@ -20,22 +20,16 @@ from tests.jev_transform.library.chats import (
     ByPath,
     anthropic,
     calls_in,
+    judged,
     openai,
+    rereads,
+    responses,
     results_in,
     user,
 )
 
 both_formats = pytest.mark.parametrize("step", [anthropic, openai])
 BOUND = "claude-opus-5-6"
-
-
-def judged(messages, settings=AT_ONCE, **more):
-    return compact_messages(messages, judge=ByPath(), settings=settings, **more)
-
-
-def rereads(step, **more):
-    """Large reads of one file: the last makes the others useless, however the local judge is tuned."""
-    return [each for _ in range(12) for each in step("remove/a", result=LONG * 5, **more)]
 
 
 @both_formats
@@ -235,7 +229,7 @@ def test_bad_input_is_named(messages, words):
         compact_messages(messages)
 
 
-@both_formats
+@pytest.mark.parametrize("step", [anthropic, openai, responses])
 def test_damaged_history_is_pruned_or_refused_as_bad_input(step):
     class RemoveAll:
         async def score(self, messages, candidates):

@@ -1,0 +1,175 @@
+"""Follows a caller's list of messages from request to request, and reads only what has changed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from math import inf
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from jev_transform.config.settings import USUALLY_PINNED
+from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.transcript import Message, Status, Usage
+from jev_transform.errors import InputError
+from jev_transform.library.blocks import Changes
+from jev_transform.library.steps import Aside, Exchange, Row, Step, changes_by_row, steps_in
+from jev_transform.sessions.cuts import Edit
+
+
+class Format(NamedTuple):
+    """How one kind of message is read and changed. Neither function may change the caller's messages."""
+
+    name: str
+    """What a message should have been, for the error when it is not."""
+    read: Callable[[int, Any], Row | Aside]
+    """Takes a message and its index. It raises one of `UNREADABLE` for a message that is malformed."""
+    rewrite: Callable[[Sequence[Any], Mapping[int, Changes]], list[Any]]
+    """Takes the messages, and the changes to some of them by index."""
+
+
+UNREADABLE = (msgspec.ValidationError, ValueError, TypeError, RecursionError)
+
+
+class Reader:
+    def __init__(self, message_format: Format) -> None:
+        self.steps: list[Step] = []
+        self.transcript: list[Message] = []
+        """One message for each step."""
+        self.aside_tokens = 0
+        """The size of what is in no step, such as system messages."""
+        self.has_reasoning_items = False
+        self._format = message_format
+        self._rows: list[Row | Aside] = []
+        self._copies: list[object] = []
+        """Each message as it was when we read it. Callers do change old messages in place."""
+        self._ends: list[float] = []
+        """For each step, the last row of it and of all before it. Infinite while one of them has a running call."""
+        self._usages: dict[int, Usage] = {}
+        """What the caller has reported, by the first row of the reply."""
+        self._edits: Sequence[Edit] = ()
+        self._changes: Mapping[int, Changes] = {}
+
+    @property
+    def ends_with_result(self) -> bool:
+        last = next((row for row in reversed(self._rows) if isinstance(row, Row)), None)
+        return last is not None and any(block.type == "tool_result" for block in last.blocks)
+
+    def follow(self, messages: Sequence[Any], usage: Usage | None = None) -> None:
+        """`usage` belongs to the newest reply. Raises `InputError`, and then still holds the messages from before."""
+        if not isinstance(messages, list | tuple):
+            raise InputError(f"messages must be a list of chat messages, not {type(messages).__name__}.")
+        rows, copies, unchanged = self._read_rows(messages)
+        if unchanged < max(len(rows), len(self._rows)):
+            self._read_steps(rows, unchanged)
+        self._rows, self._copies = rows, copies
+        replies = (at for at in reversed(range(len(self.steps))) if self.transcript[at].role == "assistant")
+        if usage and (newest := next(replies, None)) is not None:
+            self._usages[self.steps[newest].first.number] = usage
+            self.transcript[newest] = replace(self.transcript[newest], usage=usage)
+
+    def edited(self, messages: Sequence[Any], edits: Sequence[Edit]) -> list[Any]:
+        """A new list, for the messages that were last followed."""
+        if edits is not self._edits:
+            self._edits, self._changes = edits, changes_by_row(self.steps, edits)
+        return self._format.rewrite(messages, self._changes)
+
+    def _read_rows(self, messages: Sequence[Any]) -> tuple[list[Row | Aside], list[object], int]:
+        """The rows, the copies, and the number of leading rows that are as before."""
+        unchanged = known = min(len(messages), len(self._rows))
+        rows, copies = self._rows[:known], self._copies[:known]
+        stale = [] if list(messages[:known]) == copies else [at for at in range(known) if messages[at] != copies[at]]
+        for at in stale:
+            rows[at], copies[at] = self._read(at, messages[at])
+            if at < unchanged and rows[at] != self._rows[at]:
+                unchanged = at
+        for at in range(known, len(messages)):
+            row, copy = self._read(at, messages[at])
+            rows.append(row)
+            copies.append(copy)
+        return rows, copies, unchanged
+
+    def _read(self, number: int, message: Any) -> tuple[Row | Aside, object]:
+        try:
+            row = self._format.read(number, message)
+            for block in row.blocks if isinstance(row, Row) else ():
+                block.result_blocks()
+            return row, _copy_of(message) if isinstance(message, dict) else object()
+        except UNREADABLE as error:
+            raise InputError(f"messages[{number}] is not {self._format.name}: {str(error).rstrip('.')}.") from None
+
+    def _read_steps(self, rows: list[Row | Aside], unchanged: int) -> None:
+        kept = self._steps_to_keep(unchanged)
+        start = self.steps[kept].first.number if kept else 0
+        fresh_rows = [row for row in rows[start:] if isinstance(row, Row)]
+        steps = steps_in(fresh_rows)
+        _check_results(fresh_rows, steps)
+
+        if self._edits and max(self._changes, default=0) >= start:
+            self._edits, self._changes = (), {}
+        if unchanged < len(self._rows):
+            self._usages = {row: usage for row, usage in self._usages.items() if row < unchanged}
+            self.aside_tokens = _aside_tokens(rows)
+        else:
+            self.aside_tokens += _aside_tokens(rows[unchanged:])
+        self.has_reasoning_items |= any(block.type == "reasoning" for row in fresh_rows for block in row.blocks)
+        messages = [self._message(steps, at) for at in range(len(steps))]
+        # An equal message stays the same object, which the session can compare at no cost.
+        earlier = self.transcript[kept:]
+        messages[: len(earlier)] = [old if old == new else new for old, new in zip(earlier, messages, strict=False)]
+        ends = accumulate(map(_end, steps, messages), max, initial=self._ends[kept - 1] if kept else -1)
+        self.steps[kept:], self.transcript[kept:], self._ends[kept:] = steps, messages, list(ends)[1:]
+
+    def _steps_to_keep(self, unchanged: int) -> int:
+        """Reading resumes at a step that begins before the first change, and after all earlier steps have ended."""
+        for kept in reversed(range(1, len(self.steps))):
+            if self._ends[kept - 1] < self.steps[kept].first.number < unchanged:
+                return kept
+        return 0
+
+    def _message(self, steps: list[Step], at: int) -> Message:
+        step = steps[at]
+        message = step.message(lambda use: guessed_kind(use.name, use.input))
+        calls = tuple(
+            replace(call, status=Status.RUNNING) if _is_late_and_new(exchange, steps, at) else call
+            for call, exchange in zip(message.calls, step.exchanges, strict=True)
+        )
+        return replace(message, calls=calls, usage=self._usages.get(step.first.number, message.usage))
+
+
+def _is_late_and_new(exchange: Exchange, steps: list[Step], at: int) -> bool:
+    """A long-running call can be old when its result is new. It counts as running until the result has aged too."""
+    if not exchange.result or not exchange.progress:
+        return False
+    return sum(step.first.number > exchange.result.row for step in steps[at:][-USUALLY_PINNED:]) < USUALLY_PINNED
+
+
+def _end(step: Step, message: Message) -> float:
+    if any(call.status is Status.RUNNING for call in message.calls):
+        return inf
+    return max([step.parts[-1].row, *(exchange.result.row for exchange in step.exchanges if exchange.result)])
+
+
+def _aside_tokens(rows: list[Row | Aside]) -> int:
+    return sum(row.tokens if isinstance(row, Aside) else row.aside_tokens for row in rows)
+
+
+def _check_results(rows: list[Row], steps: list[Step]) -> None:
+    results = (part for step in steps for each in step.exchanges for part in [*each.progress, each.result] if part)
+    paired = {(result.row, result.position) for result in results}
+    for row in rows:
+        for position, block in enumerate(row.blocks):
+            if block.type == "tool_result" and (row.number, position) not in paired:
+                raise InputError(
+                    f"messages[{row.number}] has a result for {block.tool_use_id!r}, "
+                    "but no earlier message has an unanswered call with that id."
+                )
+
+
+def _copy_of(value: Any) -> Any:
+    """An equal copy of plain JSON. In place of any other object it has one that equals nothing."""
+    if isinstance(value, dict):
+        return {name: _copy_of(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_copy_of(each) for each in value]
+    return value if value is None or isinstance(value, str | int | float) else object()
