@@ -14,7 +14,7 @@ from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.cuts import Edit
 from jev_transform.store.recall_text import PageSize
 
-NAMES = ("opencode", "opencode2", "claude-code", "pi", "dsh")
+NAMES = ("opencode", "opencode2", "claude-code", "pi", "dsh", "codex")
 
 
 class Recording(NamedTuple):

@@ -52,7 +52,7 @@ def read_session(data: bytes, name: str) -> tuple[Host, Recording]:
         raise too_deep(name) from None
     except (msgspec.ValidationError, ValueError, OverflowError) as error:
         raise InputError(f"{name} has a message that we cannot read: {error}.") from None
-    raise InputError(f"{name} is JSON, but not a session of opencode, Pi, Claude Code or DeepSeek Harness.")
+    raise InputError(f"{name} is JSON, but not a session of opencode, Pi, Claude Code, DeepSeek Harness or Codex.")
 
 
 def _unpacked(file: BufferedReader) -> tuple[bytes, bool]:

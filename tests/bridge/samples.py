@@ -67,10 +67,25 @@ def _dsh():
     return [{"type": "session", "version": 4, "id": "s", "createdAt": 1}, *rows]
 
 
+def _codex():
+    items = [{"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Go."}]}]
+    for number in READS:
+        call = {"call_id": f"c{number}", "name": "exec_command", "arguments": '{"cmd": "cat a.py"}'}
+        items += [
+            {"type": "function_call", **call},
+            {"type": "function_call_output", "call_id": f"c{number}", "output": TEXT},
+        ]
+    return [
+        {"type": "session_meta", "payload": {"cwd": "/project"}},
+        *({"type": "response_item", "payload": each} for each in items),
+    ]
+
+
 SAMPLES = {
     "opencode": _opencode(),
     "opencode2": _opencode2(),
     "pi": _pi(),
     "claude-code": _claude_code(),
     "dsh": _dsh(),
+    "codex": _codex(),
 }
