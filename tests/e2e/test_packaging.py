@@ -64,6 +64,18 @@ def test_the_wheel_carries_the_shim_and_no_node_modules_and_runs_by_itself(scrat
     assert_prune_and_the_worker_run(scratch_home)
 
 
+@pytest.mark.parametrize(
+    ("extra", "name"),
+    [("langchain", "JevMiddleware"), ("pydantic-ai", "JevCapability"), ("openai-agents", "JevRunner")],
+)
+def test_each_extra_installs_from_the_wheel_and_is_all_that_its_integration_needs(scratch_home, extra, name):
+    run(UV, "build", "--wheel", "--out-dir", scratch_home, ROOT)
+    [wheel] = scratch_home.glob("*.whl")
+    python = [UV, "run", "--no-project", "--isolated", "--with", f"{wheel}[{extra}]", "python", "-I"]
+    program = f"from jev_transform.integrations.{extra.replace('-', '_')} import {name} as ours; print(type(ours()))"
+    assert name in run(*python, "-c", program, cwd=scratch_home)
+
+
 def test_an_install_from_a_git_url_runs_and_has_every_hosts_shim(scratch_home, clone):
     run(UV, "tool", "install", f"git+{clone.as_uri()}", cwd=scratch_home)
     assert_prune_and_the_worker_run(scratch_home)
