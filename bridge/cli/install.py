@@ -5,10 +5,11 @@ from pathlib import Path
 
 from dotenv import set_key
 
+from bridge.cli.programs import find_program, version_of
 from bridge.cli.terminal import complain, say, settings_with_complaints
 from bridge.hosts import setups
-from bridge.hosts.installing import install, require_home
-from bridge.hosts.opencode_panel import PANEL
+from bridge.hosts.installing import install, require_home, uninstall
+from bridge.hosts.opencode_panel import PANEL, is_too_old
 from jev_transform.config.environment import file_values, settings_path
 from jev_transform.config.settings import Settings
 from jev_transform.errors import InputError, SettingsError
@@ -38,8 +39,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _install_panel(project: Path | None) -> bool:
+    program = find_program(PANEL.program)
     try:
-        say(f"Wrote the sidebar panel and /jev to {install(PANEL, project)[0].parent}")
+        if program and is_too_old(version := version_of(program)):
+            uninstall(PANEL, project)
+            say(f"opencode {version} is too old for the sidebar panel and /jev. After upgrading it, install again.")
+        else:
+            say(f"Wrote the sidebar panel and /jev to {install(PANEL, project)[0].parent}")
     except InputError as error:
         complain(f"Pruning is installed, but not the whole panel. {error}")
         return False

@@ -96,7 +96,7 @@ def _waiting_for(report: SessionCuts, switches: Switches) -> str:
         return "Waiting for the next request, to cut as you asked."
     if not session.requests:
         return "Waiting for the first request."
-    return wording.sentence(session.waiting or session.report)
+    return wording.sentence(session.waiting) if session.waiting else "The last request got new cuts."
 
 
 def _choices(report: SessionCuts, switches: Switches) -> list[Choice]:

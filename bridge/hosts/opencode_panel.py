@@ -3,6 +3,7 @@
 opencode 2.x finds the panel's folder by itself. 1.x loads only what its `tui.json` lists.
 """
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,6 +22,13 @@ SOURCES = {
     "package.json": "tui/manifest.json",
 }
 TERMINAL_CONFIGS = ("tui.json", "tui.jsonc")
+FIRST_VERSION = (1, 15)
+
+
+def is_too_old(version: str) -> bool:
+    """opencode 1.3.2 drops the user's theme and keys if `tui.json` lists a plugin. Development builds are 0.0."""
+    match = re.match(r"\D*(\d{1,6})\.(\d{1,6})", version)
+    return match is not None and (0, 0) < (int(match[1]), int(match[2])) < FIRST_VERSION
 
 
 def _config_folder(project: Path | None) -> Path:
@@ -40,9 +48,14 @@ def _register(project: Path | None, wanted: bool) -> None:
             _edit(path, lambda text: with_entry(text, "plugin", ENTRY), f'Add "{ENTRY}" to its "plugin" list')
         return
     # At its first start, 2.x copies the list from tui.json into cli.json.
-    for path, key in [*((path, "plugin") for path in configs), (folder / "cli.json", "plugins")]:
-        if path.exists() and ENTRY in _text(path):
-            _edit(path, lambda text: without_entry(text or "", key, ENTRY), f'Take "{ENTRY}" out of it')  # noqa: B023
+    _unlist(folder / "cli.json", "plugins")
+    for path in configs:
+        _unlist(path, "plugin")
+
+
+def _unlist(path: Path, key: str) -> None:
+    if path.exists() and ENTRY in _text(path):
+        _edit(path, lambda text: without_entry(text or "", key, ENTRY), f'Take "{ENTRY}" out of it')
 
 
 def _faults(project: Path | None) -> list[str]:

@@ -8,13 +8,11 @@ from pathlib import Path
 import msgspec
 
 from bridge.cli.checks import Finding
-from bridge.cli.programs import find_program, program_environment
+from bridge.cli.programs import TIMEOUT_S, find_program, run_program, version_of
 from bridge.hosts import Setup, setups
 from bridge.hosts.installing import own_worker, recorded_worker, state_of
-from bridge.hosts.opencode_panel import PANEL
+from bridge.hosts.opencode_panel import PANEL, is_too_old
 from bridge.worker import frames
-
-TIMEOUT_S = 30
 
 
 def check_shims() -> Iterator[Finding]:
@@ -24,14 +22,16 @@ def check_shims() -> Iterator[Finding]:
     }
     for name, setup in setups().items():
         program, places = find_program(setup.program), installed[name]
+        version = version_of(program) if program else ""
         if program:
-            yield Finding("ok", name, f"version {_version(program)}, at {program}")
+            yield Finding("ok", name, f"version {version}, at {program}")
         elif places:
             yield Finding("note", name, f"`{setup.program}` is not on PATH, so its version is unknown")
         if program and not places and any(installed.values()):
             yield Finding("note", f"{name} shim", "none is installed", f"Run `jev-compaction install {name}`.")
         yield from _check_copies(name, "shim", setup, places)
-    yield from _check_panel(installed["opencode"])
+        if name == "opencode":
+            yield from _check_panel(places, version)
     if not any(installed.values()):
         fix = f"Run `jev-compaction install HOST`, where HOST is one of {', '.join(setups())}."
         yield Finding("problem", "shim", "no shim is installed, for this user or in this folder", fix)
@@ -39,15 +39,13 @@ def check_shims() -> Iterator[Finding]:
     yield from map(_check_worker, dict.fromkeys(map(_worker_for, recorded or [str(own_worker())])))
 
 
-def _version(program: str) -> str:
-    try:
-        return _run([program, "--version"]).stdout.decode(errors="replace").strip()[:60] or "unknown"
-    except (OSError, subprocess.TimeoutExpired):
-        return "unknown"
-
-
-def _check_panel(places_with_shim: list[Path | None]) -> Iterator[Finding]:
+def _check_panel(places_with_shim: list[Path | None], version: str) -> Iterator[Finding]:
     places = [place for place in (None, Path.cwd()) if state_of(PANEL, place) != "missing"]
+    if is_too_old(version):
+        for place in places:
+            text = f"needs a newer opencode than {version}, which may ignore all of tui.json because of it"
+            yield Finding("problem", "opencode panel", text, f"Upgrade, or run {_install_command('opencode', place)}.")
+        return
     yield from _check_copies("opencode", "panel", PANEL, places)
     if places_with_shim and not places:
         fix = f"Run {_install_command('opencode', places_with_shim[0])}."
@@ -104,7 +102,7 @@ def _fault_of(path: str) -> str:
     hello = msgspec.json.encode(frames.Hello(frames.PROTOCOL, "opencode")) + b"\n"
     try:
         # Disabled, the worker answers without recording that a host has loaded it.
-        done = _run([path, "worker"], hello, JEV_COMPACTION_DISABLED="1")
+        done = run_program([path, "worker"], hello, JEV_COMPACTION_DISABLED="1")
     except OSError as error:
         return f"cannot be started ({error.strerror})"
     except subprocess.TimeoutExpired:
@@ -115,8 +113,3 @@ def _fault_of(path: str) -> str:
         last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
         return f"does not answer as a worker (exit status {done.returncode}) {last_words}".strip()
     return ""
-
-
-def _run(command: list[str], typed: bytes = b"", **variables: str) -> subprocess.CompletedProcess[bytes]:
-    env = program_environment() | variables
-    return subprocess.run(command, input=typed, capture_output=True, env=env, timeout=TIMEOUT_S)

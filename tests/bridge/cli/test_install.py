@@ -14,6 +14,7 @@ from tests.paths import SHIM, WORKER
 def project(tmp_path, monkeypatch):
     for name in ("CLAUDE_CONFIG_DIR", "PI_CODING_AGENT_DIR", "DSH_HOME"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path / "project"
@@ -171,3 +172,15 @@ def test_a_broken_config_is_left_alone_and_pruning_is_installed_all_the_same(sai
     assert shim.exists() and file_values()[0] == {"JEV_PROVIDER": "auto"}
     said("uninstall")
     assert list(shim.parent.iterdir()) == [] and config.read_text() == '{"theme": '
+
+
+@pytest.mark.parametrize(("version", "too_old"), [("1.3.2", True), ("1.19.5", False), ("opencode v2.2.5", False)])
+def test_an_opencode_that_would_choke_on_the_entry_gets_no_panel(said, shim, tmp_path, version, too_old):
+    said("install")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "opencode").write_text(f"#!/bin/sh\necho {version}\n")
+    (tmp_path / "bin" / "opencode").chmod(0o700)
+    assert ("needs a newer opencode" in said("doctor", status=int(too_old))) == too_old
+    assert ("too old" in said("install")) == too_old
+    assert shim.exists() and (shim.parents[1] / "tui.json").exists() != too_old
+    said("doctor")
