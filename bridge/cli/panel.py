@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from bridge.cli.terminal import show_json
 from bridge.records import wording
-from bridge.records.reports import CutReport, Reports, SessionCuts
+from bridge.records.reports import CutReport, Reports, RestoreReport, SessionCuts
 from bridge.records.switches import Switches
 from jev_transform.activity import SessionActivity
 from jev_transform.config.environment import load_settings
@@ -110,7 +110,7 @@ def _choices(report: SessionCuts, switches: Switches) -> list[Choice]:
     cuts = [_cut_choice(cut, session) for cut in reversed(report.cuts) if cut.is_result]
     choices = [status, cut_now, _switch_choice(switches), *cuts]
     if len(restorable := [cut for cut in wording.in_force(report.cuts) if cut.state == "cut"]) > 1:
-        confirm = _restore_choice(f"Restore {len(restorable):,} results", SessionCuts(session, restorable), "")
+        confirm = _restore_choice(f"Restore {len(restorable):,} results", RestoreReport(session, restorable), "")
         choices.append(Choice("Restore all", more=(confirm,)))
     return choices
 
@@ -127,12 +127,12 @@ def _cut_choice(cut: CutReport, session: SessionActivity) -> Choice:
     why = printable(cut.reason) if cut.state == "cut" else wording.what_happened(cut)
     more = [Choice("View", "what the model sees, and why", run=("show", cut.id, f"--session={session.id}"))]
     if cut.state == "cut":
-        more.append(_restore_choice("Restore", SessionCuts(session, [cut]), cut.id))
+        more.append(_restore_choice("Restore", RestoreReport(session, [cut]), cut.id))
     title = wording.shortened(printable(cut.title), TITLE_WIDTH)
     return Choice(title, why, wording.counted(cut.freed, "token"), more=tuple(more))
 
 
-def _restore_choice(title: str, restored: SessionCuts, marker_id: str) -> Choice:
+def _restore_choice(title: str, restored: RestoreReport, marker_id: str) -> Choice:
     tokens, cost = sum(cut.freed for cut in restored.cuts), wording.cache_dollars(restored)
     note = f"adds {tokens:,} tokens" + (f", and up to {wording.dollars(cost)} in cache" if cost else "")
     return Choice(title, note, run=("restore", *filter(None, [marker_id]), f"--session={restored.session.id}"))

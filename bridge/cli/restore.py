@@ -19,9 +19,9 @@ def run(arguments: argparse.Namespace) -> int:
     with open_reports() as reports:
         restored = reports.restore(arguments.id, arguments.session)
     if arguments.json:
-        cost = {"cache_tokens": tokens_to_cache(restored), "cache_dollars": cache_dollars(restored)}
         tokens = sum(cut.freed for cut in restored.cuts)
-        show_json({"session": restored.session.id, "cuts": restored.cuts, "tokens": tokens, **cost})
+        cost = {"tokens": tokens, "cache_tokens": tokens_to_cache(restored), "cache_dollars": cache_dollars(restored)}
+        show_json({"session": restored.session.id, "cuts": restored.cuts, "expired": restored.expired, **cost})
     else:
         say(*about_restore(restored))
     return 0

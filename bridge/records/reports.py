@@ -40,6 +40,14 @@ class SessionCuts(NamedTuple):
     cuts: list[CutReport]
 
 
+class RestoreReport(NamedTuple):
+    session: SessionActivity
+    cuts: list[CutReport]
+    """Those that had not been asked for before."""
+    expired: int = 0
+    """When all of a session were asked for, the number that stay cut because their originals have expired."""
+
+
 class ShownCut(NamedTuple):
     session: str
     cut: CutReport
@@ -91,11 +99,14 @@ class Reports:
         text = "" if cut.standing is Standing.RESTORED else cut.text
         return ShownCut(name, self._report(cut, self._figures_if_any(name)), text)
 
-    def restore(self, marker_id: str | None, session: str | None) -> SessionCuts:
-        """With no id, all of the session's results. Returns those that had not been asked for before."""
+    def restore(self, marker_id: str | None, session: str | None) -> RestoreReport:
+        """With no id, all of the session's results."""
         name, cuts = review.restore(self._ledger, marker_id, session)
         figures = self._figures_if_any(name)
-        return SessionCuts(figures, [replace(self._report(cut, figures), state="restoring") for cut in cuts])
+        asked_for = [replace(self._report(cut, figures), state="restoring") for cut in cuts]
+        left = [] if marker_id else review.cuts_of(self._ledger, name)
+        expired = sum(cut.standing is Standing.CUT and cut.action is not Action.DROP_REASONING for cut in left)
+        return RestoreReport(figures, asked_for, expired)
 
     def _figures_if_any(self, name: str) -> SessionActivity:
         """Looking at a cut, or taking it back, must not depend on the activity file."""

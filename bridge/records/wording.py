@@ -3,12 +3,10 @@
 import time
 from collections.abc import Sequence
 
-from bridge.records.reports import CutReport, SessionCuts, ShownCut
+from bridge.records.reports import CutReport, RestoreReport, SessionCuts, ShownCut
 from jev_transform.activity import SessionActivity
 from jev_transform.provider.model import Model, binds_thinking
 from jev_transform.sessions.cuts import Action
-
-_WHAT_HAPPENED = {Action.SHAPE: "shortened", Action.TRUNCATE: "shortened", Action.REMOVE: "removed"}
 
 
 def counted(count: int, noun: str) -> str:
@@ -44,7 +42,7 @@ def saving(session: SessionActivity) -> str:
 def what_happened(cut: CutReport) -> str:
     if cut.state != "cut":
         return "restored" if cut.state == "restored" else "to be restored"
-    return _WHAT_HAPPENED.get(cut.action, "removed")
+    return "shortened" if cut.action in (Action.SHAPE, Action.TRUNCATE) else "removed"
 
 
 def in_force(cuts: Sequence[CutReport]) -> list[CutReport]:
@@ -90,21 +88,21 @@ def about_cut(shown: ShownCut) -> list[str]:
     ]
 
 
-def tokens_to_cache(restored: SessionCuts) -> int | None:
+def tokens_to_cache(restored: RestoreReport) -> int | None:
     """The most that a restore makes the provider cache again. None if the size of the history is unknown."""
-    session, cuts = restored
+    session, cuts, _ = restored
     if not cuts:
         return 0
     return session.tokens + sum(cut.freed for cut in cuts) if session.requests else None
 
 
-def cache_dollars(restored: SessionCuts) -> float | None:
+def cache_dollars(restored: RestoreReport) -> float | None:
     tokens, price = tokens_to_cache(restored), restored.session.refill_price
     return tokens * price / 1e6 if tokens is not None and price else None
 
 
-def about_restore(restored: SessionCuts) -> list[str]:
-    session, cuts = restored
+def about_restore(restored: RestoreReport) -> list[str]:
+    session, cuts, expired = restored
     if not cuts:
         return ["There is nothing to restore: it has been restored or asked for already, or nothing was cut."]
     what, them = (cuts[0].title, "it") if len(cuts) == 1 else (f"{len(cuts):,} results", "them")
@@ -114,6 +112,7 @@ def about_restore(restored: SessionCuts) -> list[str]:
         f"Restoring {what}. The model sees {them} whole {_when(session)}, and we do not cut {them} again.",
         f"That adds {counted(sum(cut.freed for cut in cuts), 'token')} to each request.",
         f"The provider has to cache up to {size} again, once{f' (about {dollars(cost)})' if cost else ''}.",
+        *([f"{counted(expired, 'result')} cannot be restored, because the original has expired."] if expired else []),
     ]
 
 

@@ -1,9 +1,10 @@
 """Draws docs/panel.svg and docs/menu.svg from the screen of a real opencode: `python -m tests.e2e.capture_panel`.
 
 The session is the bundled demo's script, played with the default settings and the local judge. The model is
-scripted, and has the prices of Claude Sonnet 4.5.
+scripted, has the prices of Claude Sonnet 4.5, and reports a cache that any change to the history empties.
 """
 
+import json
 import os
 import re
 import shutil
@@ -21,6 +22,18 @@ from tests.paths import ROOT, WORKER
 
 PRICES = {"input": 3, "output": 15, "cache_read": 0.3, "cache_write": 3.75}
 CELL_WIDTH, CELL_HEIGHT, FONT_SIZE = 9, 19, 15
+
+
+class CachingModel(ScriptedModel):
+    """Without a cache, the host's own count of dollars spent would be several times too high."""
+
+    def respond(self, received):
+        before, now = self.requests[-1]["messages"] if self.requests else [], received.body["messages"]
+        cached = len(json.dumps(before)) // 4 if now[: len(before)] == before else 0
+        response = super().respond(received)
+        usage = f'"usage": {{"prompt_tokens_details": {{"cached_tokens": {cached}}}, '
+        response.body = response.body.replace(b'"usage": {', usage.encode())
+        return response
 
 
 def play_demo(home, model):
@@ -77,7 +90,7 @@ def main():
     home = Path(tempfile.gettempdir(), "demo")
     home.mkdir()
     try:
-        with ScriptedModel() as model:
+        with CachingModel() as model:
             capture(play_demo(home, model))
     finally:
         shutil.rmtree(home)

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 import anyio
+from msgspec import Raw
 
 from bridge.cli.checks import Finding
+from bridge.hosts import host_named
+from bridge.records.event_log import log_path
 from jev_transform.config.environment import file_values, settings_path
 from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Settings
-from jev_transform.errors import JudgeError, SettingsError
+from jev_transform.errors import CompactionError, JudgeError, SettingsError
 from jev_transform.judges.jev.providers import Endpoint, choose_endpoint
 from jev_transform.judges.jev.wire import Body, questions_about, score_in
 from jev_transform.privacy.masking import masked
@@ -34,6 +37,21 @@ def check_settings(settings: Settings, complaints: list[str]) -> Iterator[Findin
     yield from (Finding("problem", "settings file", complaint) for complaint in unreadable)
     yield from (Finding("ok", name, f"set, not shown ({sources[name]})") for name in settings.keys)
     yield from _ignored(sources)
+    yield from _check_pi_variables()
+    try:
+        if log := log_path(settings):
+            yield Finding("ok", "diagnostics", f"written to {log}")
+    except CompactionError as error:
+        yield Finding("problem", "diagnostics", str(error))
+
+
+def _check_pi_variables() -> Iterator[Finding]:
+    """Pi's own form of settings is the `PI_JEV_*` variables, which we can see from here."""
+    if read_settings := host_named("pi").read_settings:
+        values, complaints = read_settings(Raw(b"null"))
+        if values:
+            yield Finding("ok", "PI_JEV_*", f"in Pi, these set {', '.join(values)}, unless those are exported")
+        yield from (Finding("note", "PI_JEV_*", complaint) for complaint in complaints)
 
 
 def _spelt(value: object) -> str:

@@ -238,3 +238,8 @@ def test_what_was_assumed_about_a_model_is_named(doctor):
     found = doctor()
     assert has(found["note"], "Assumed about local/coder: the cache lasts 30 minutes")
     assert has(found["ok"], "local/coder", "list prices")
+
+
+def test_a_diagnostics_file_that_would_land_in_the_project_is_a_problem(doctor):
+    [problem] = doctor(JEV_DIAGNOSTICS_FILE="jev.jsonl")["problem"]
+    assert has([problem], "diagnostics", "absolute path")

@@ -6,8 +6,8 @@ import pytest
 
 from jev_transform.config.environment import state_folder
 from jev_transform.provider.model import Model
-from jev_transform.sessions.cuts import Action
-from jev_transform.store.ledger import ledger_path
+from jev_transform.sessions.cuts import Action, CutRecord
+from jev_transform.store.ledger import Ledger, Original, ledger_path
 from tests.bridge.recorded import cut, request
 
 
@@ -85,3 +85,14 @@ def test_a_damaged_activity_file_does_not_stand_in_the_way(said):
     (state_folder() / "activity.sqlite").write_text("This is not a database, whatever its name says.")
     assert "The start." in said("show", "aaaa1111")
     assert "the whole history" in said("restore", "aaaa1111")
+
+
+def test_an_original_that_has_expired_is_named_and_the_others_are_restored(said):
+    ledger = Ledger(ledger_path(), archive_bytes=150)
+    for digest in ("a" * 32, "b" * 32):
+        record = CutRecord(f"{digest}#1", Action.TRUNCATE, "[jev: ...]", "Bash", 20, "it is old")
+        ledger.commit("one", [record], [Original(digest, "Bash make", "x" * 100)])
+    [line] = said("restore", "aaaaaaaa", status=1).splitlines()
+    assert "has expired" in line
+    shown = said("restore", "--session", "one")
+    assert "Restoring Bash make." in shown and "1 result cannot be restored" in shown
