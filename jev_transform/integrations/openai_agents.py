@@ -4,6 +4,7 @@ The SDK's filter alone learns neither the session nor the usage, and cannot add 
 """
 
 import inspect
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -141,6 +142,7 @@ class _Run(RunHooks[Any]):
 
 
 _current: ContextVar[_Run | None] = ContextVar("jev_run", default=None)
+_equipping = threading.Lock()
 
 
 def _history_of(paused: dict[str, Any]) -> list[Any]:
@@ -150,12 +152,14 @@ def _history_of(paused: dict[str, Any]) -> list[Any]:
 
 
 def _equip(agent: Agent[Any]) -> None:
-    if not any(tool.name == RECALL for tool in agent.tools):
-        agent.tools = [*agent.tools, _RECALL]
-    tools: list[Any] = [tool for tool in agent.tools if isinstance(tool, FunctionTool) and tool is not _RECALL]
-    for owner in tools + agent.mcp_servers:
-        if _GUARD not in (guardrails := owner.tool_input_guardrails or []):
-            owner.tool_input_guardrails = [*guardrails, _GUARD]
+    """The SDK fails a run if another one changes its agent's tools, so that must happen only once."""
+    with _equipping:
+        if not any(tool.name == RECALL for tool in agent.tools):
+            agent.tools = [*agent.tools, _RECALL]
+        tools: list[Any] = [tool for tool in agent.tools if isinstance(tool, FunctionTool) and tool is not _RECALL]
+        for owner in tools + agent.mcp_servers:
+            if _GUARD not in (guardrails := owner.tool_input_guardrails or []):
+                owner.tool_input_guardrails = [*guardrails, _GUARD]
 
 
 async def _recall(query: str) -> Any:

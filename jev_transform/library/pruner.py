@@ -35,7 +35,7 @@ from jev_transform.store.ledger import Ledger, ledger_path
 from jev_transform.store.recall import recall
 from jev_transform.timing.room import room_state
 
-PATIENCE_MS = 10_000
+PATIENCE_MS = 5000
 """A program has no deadline to keep, so it waits this long for the ledger rather than send a request uncut."""
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
@@ -64,6 +64,8 @@ class Outgoing(NamedTuple):
     outside_tokens: int | None = None
     """The size of the tools, and of a system prompt that is not among the messages. None means unknown."""
     trigger: Trigger = Trigger.REQUEST
+    offers_recall: bool = True
+    """False if the program has `jev_recall`, but something has taken it out of this request's tools."""
 
 
 class Pruner:
@@ -80,6 +82,8 @@ class Pruner:
         self._last_sent: int | None = None
         self._last_steps: int | None = None
         self._was_given_usage = False
+        self._ledger_knows_more = True
+        """It has cuts, or wishes to restore them, that no step has read yet."""
 
     def follow(self, messages: Sequence[Any], usage: Usage | None = None) -> None:
         """Takes the whole, uncut history. Raises `InputError` if it cannot be read."""
@@ -112,12 +116,14 @@ class Pruner:
     def restore(self, marker_id: str | None) -> list[str]:
         if marker_id is None and not self._ledger.knows(self.session.name):
             return []
+        self._ledger_knows_more = True
         return list(dict.fromkeys(cut.id for cut in review.restore(self._ledger, marker_id, self.session.name).cuts))
 
     def export(self) -> State:
         session, records = self.session, self.session.records
-        with suppress(LedgerError):  # Only the ledger knows of a restore since the last request.
-            records = self._ledger.records(session.name)
+        if self._ledger_knows_more:
+            with suppress(LedgerError):
+                records = records | self._ledger.records(session.name)
         return State(
             cuts=[cut for key, cut in records.items() if key not in session.withdrawn],
             opinions=dict(session.opinions),
@@ -130,13 +136,14 @@ class Pruner:
         """Adds to what the ledger has. It must come before the first step."""
         self.session.pacing, self._last_sent, self._last_steps = state.pacing, state.last_sent, state.steps
         self.session.opinions = dict(state.opinions)
+        self.session.set_records({cut.key: cut for cut in state.cuts})
         try:
             if state.cuts:
                 self._ledger.commit(self.session.name, state.cuts)
             if state.opinions:
                 self._ledger.note_opinions(self.session.name, state.opinions)
         except LedgerError as error:
-            self._program.log("warn", f"{error} The state's cuts are not loaded.")
+            self._program.log("warn", f"{error} The state's cuts are not stored there.")
         except OverflowError:
             raise InputError("This state is damaged: one of its numbers is too large.") from None
 
@@ -144,19 +151,23 @@ class Pruner:
         self._ledger.close()
 
     async def _step(self, outgoing: Outgoing, judge: Judge | None) -> Outcome:
-        settings, log = self._program.settings, self._program.log
+        session, settings = self.session, self._program.settings
         if settings.compaction_disabled:
-            return self._left_alone(reasons.OnHold("JEV_COMPACTION_DISABLED is set"))
+            reason = reasons.OnHold("JEV_COMPACTION_DISABLED is set")
+            return Outcome(edits=[], reason=reason, tokens=session.history.tokens, hidden=0)
         self._engine.judge = judge
+        session.abilities = replace(session.abilities, recall=self._program.recall and outgoing.offers_recall)
         try:
             request = self._request(outgoing)
-            outcome = await self._engine.step(self.session, request)
+            outcome = await self._engine.step(session, request)
         except LedgerError as error:
-            log("warn", f"{error} Nothing is cut.")
-            return self._left_alone(reasons.LedgerUnreadable())
+            self._program.log("warn", f"{error} No new cuts are made.")
+            edits, hidden = session.applied.edits, session.applied.hidden  # These are from a loaded state, if any.
+            return Outcome(edits=edits, reason=reasons.LedgerUnreadable(), tokens=session.tokens, hidden=hidden)
+        self._ledger_knows_more = False
         self._check_size(outgoing, request, outcome)
-        if self.session.name:
-            upkeep.note_request(self.session.name, self._program.host, outcome, settings)
+        if session.name:
+            upkeep.note_request(session.name, self._program.host, outcome, settings)
         return outcome
 
     def _request(self, outgoing: Outgoing) -> Request:
@@ -198,6 +209,3 @@ class Pruner:
             size = tokens if over_limit else f"{room.load.images} images and {room.load.bytes // 10**6} MB"
             advice = "Nothing more can be cut now, so shorten or summarise the history."
             self._program.log("warn", f"This request is still too large: {size}. {advice}")
-
-    def _left_alone(self, reason: reasons.Reason) -> Outcome:
-        return Outcome(edits=[], reason=reason, tokens=self.session.history.tokens, hidden=0)

@@ -7,6 +7,8 @@ from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from jev_transform.activity import Activity
 from jev_transform.config.environment import state_folder
 from jev_transform.config.settings import Settings
@@ -53,4 +55,5 @@ def note_request(name: str, host: str, outcome: Outcome, settings: Settings) -> 
     with suppress(LedgerError, OSError):  # No cut depends on any of this.
         upkeep = _upkeep(state_folder(), os.getpid())
         upkeep.tidy_if_due(settings)
-        upkeep.activity.note_request(name, host, outcome.model, outcome, project=upkeep.project)
+        model = replace(outcome.model, context_limit=settings.context_limit or outcome.model.context_limit)
+        upkeep.activity.note_request(name, host, model, outcome, project=upkeep.project)

@@ -147,7 +147,8 @@ def _outgoing(request: ModelRequest[Any]) -> Outgoing:
     name = next((name for name in names if name and isinstance(name, str)), "")
     thinking = request.model_settings.get("thinking") or getattr(model, "thinking", None)
     known = Model(id=name, window=window, drops_stale_thinking="drop_block" in str(thinking))
-    return Outgoing(known, tokens_beside(request.system_prompt or "", tools))
+    offers_recall = any(getattr(tool, "name", None) == RECALL for tool in request.tools)
+    return Outgoing(known, tokens_beside(request.system_prompt or "", tools), offers_recall=offers_recall)
 
 
 def _has_server_side_history(request: ModelRequest[Any]) -> bool:

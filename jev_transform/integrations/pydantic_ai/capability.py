@@ -82,7 +82,8 @@ def _outgoing(request: ModelRequestContext) -> Outgoing:
     retries = model.system == "anthropic" and "error" not in str(_settings(request).get("anthropic_thinking"))
     name = f"{model.system}/{model.model_name}"
     known = Model(id=name, window=model.context_window or 0, drops_stale_thinking=retries)
-    return Outgoing(known, tokens_beside(instructions, tools))
+    offers_recall = any(tool.name == RECALL for tool in parameters.function_tools)
+    return Outgoing(known, tokens_beside(instructions, tools), offers_recall=offers_recall)
 
 
 def _settings(request: ModelRequestContext) -> dict[str, Any]:

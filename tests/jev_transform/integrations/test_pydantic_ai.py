@@ -1,4 +1,5 @@
 from pydantic_ai import BinaryContent, DeferredToolRequests, DeferredToolResults, Tool
+from pydantic_ai.capabilities import PrepareTools
 from pydantic_ai.messages import ModelRequest, TextPart, UserPromptPart
 
 from jev_transform.integrations.conversations import Conversation, Conversations
@@ -77,3 +78,12 @@ def test_long_turn_with_bound_thinking_is_cut_since_the_framework_asks_again(mon
         PydanticAi(provider.url, "anthropic").run("Go")
 
     assert max(map(provider.tokens, provider.requests["Go"])) < WINDOW
+
+
+def test_markers_do_not_name_a_recall_tool_that_was_filtered_out():
+    only_reading = PrepareTools(lambda ctx, tools: [tool for tool in tools if tool.name == "read_file"])
+    with Provider({"Go": [*reads(2), "Done."]}) as provider:
+        PydanticAi(provider.url, **TRUNCATE).agent.run_sync("Go", capabilities=[only_reading])
+
+    last = provider.requests["Go"][-1]
+    assert "[jev:" in results(last)[0] and "jev_recall" not in str(last)

@@ -362,3 +362,30 @@ def test_old_sessions_expire_without_any_host():
                 thread.join()
 
         assert (ledger.knows("old"), ledger.knows("new")) == (False, True)
+
+
+def test_loaded_cuts_hold_and_are_exported_again_while_the_ledger_is_unusable():
+    history = [user(), *openai("truncate/a"), user()]
+    first = Compactor(judge=ByPath(), settings=AT_ONCE)
+    sent = first.compact(history).messages
+    ledger_path().mkdir(parents=True)
+
+    second = Compactor(session="chat-1", settings=AT_ONCE, state=first.export())
+
+    assert second.compact(history).messages == sent != history
+    assert second.export()["cuts"] == first.export()["cuts"]
+
+
+@pytest.mark.parametrize("step", [anthropic, openai, responses])
+def test_session_that_merely_shares_a_call_with_another_does_not_get_its_cut(step):
+    one, two = ([user(prompt), *step("truncate/a"), user()] for prompt in ("One.", "Two."))
+    cut = Compactor(session="one", judge=ByPath(), settings=AT_ONCE).compact(one).messages
+    waits = {"JEV_PRESERVE_RECENT": 1}
+
+    assert Compactor(session="two", settings=waits).compact(two).messages == two
+    assert Compactor(session="fork", settings=waits).compact(one).messages == cut != one
+
+
+def test_more_images_than_a_request_may_have_is_said_too(caplog):
+    assert Compactor().compact([user([{"type": "image"}] * 51)]).stats.too_large
+    assert "51 images" in caplog.text
