@@ -350,9 +350,12 @@ function connect(hello: Hello, report: Log) {
     return (await quietly(() => holdsMarker(input, [known.edits, steps]))) ? MARKER_REFUSED : undefined
   }
 
+  /** What `prune` was last given. A step that is passed again as the same object costs nothing to compare. */
+  const lastSteps = (session: string): Json[] => sessions.get(session)?.latest.steps ?? []
+
   /** `stored` is the history as the host keeps it, which can reach further back than the last request. */
   async function recall(session: string, query: string, stored: Json[] = []): Promise<{ text: string } & Json> {
-    const messages = [...stored, ...(sessions.get(session)?.latest.steps ?? [])]
+    const messages = [...stored, ...lastSteps(session)]
     const reply = await ask({ type: "recall", session, query: String(query), messages })
     return reply?.type === "text" ? reply : { text: NO_RECALL }
   }
@@ -363,7 +366,7 @@ function connect(hello: Hello, report: Log) {
   }
 
   ready().then((frame) => (unguarded = frame?.unguarded ?? unguarded))
-  return { ready, ask, configure, prune, guard, recall, forget, close, log }
+  return { ready, ask, configure, prune, lastSteps, guard, recall, forget, close, log }
 }
 
 const RECALL = {
@@ -456,6 +459,44 @@ function slimPart(part: Json) {
   }
 }
 
+/** Whether `slim(message)` would equal `step`. Most messages are as they were, and this allocates nothing for them. */
+function slimsTo({ info, parts }: Json, step: Json): boolean {
+  if (!step || parts.length !== step.parts.length) return false
+  const known = step.info
+  if (info.role !== known.role || info.providerID !== known.providerID || info.modelID !== known.modelID) return false
+  if (info.time?.created !== known.time.created || info.path?.cwd !== known.path.cwd) return false
+  if (!sameTokens(info.summary === true ? undefined : info.tokens, known.tokens)) return false
+  for (let at = 0; at < parts.length; at++) if (!partSlimsTo(parts[at], step.parts[at])) return false
+  return true
+}
+
+const sameTokens = (a: Json, b: Json) =>
+  a?.input === b?.input &&
+  a?.output === b?.output &&
+  a?.cache?.read === b?.cache?.read &&
+  a?.cache?.write === b?.cache?.write
+
+function partSlimsTo(part: Json, known: Json): boolean {
+  const { type, state } = part
+  if (type !== known.type || isSigned(part.metadata) !== known.metadata) return false
+  if (type === "file" || state?.attachments?.length || state?.metadata?.interrupted) return same(slimPart(part), known)
+  if (type !== "tool")
+    return part.text === known.text && !part.ignored === !known.ignored && !part.synthetic === !known.synthetic
+  const { status, input, output, error, attachments, time, metadata } = known.state
+  return (
+    part.tool === known.tool &&
+    state.status === status &&
+    state.output === output &&
+    state.error === error &&
+    state.time?.start === time.start &&
+    state.time?.compacted === time.compacted &&
+    state.metadata?.exit === metadata.exit &&
+    state.metadata?.loaded?.length === metadata.loaded &&
+    !(attachments?.length || metadata.interrupted) &&
+    same(state.input, input)
+  )
+}
+
 const callsOf = (message: Json): Json[] => message.parts.filter((part: Json) => part.type === "tool")
 
 function withResult({ attachments, ...state }: Json, text: string) {
@@ -546,7 +587,9 @@ async function server({ client, directory }: Json) {
     const { title, parentID: parent, rules, permission } = await sessionOf(session, prompt.id)
     const recall =
       hasRecall && offersRecall(prompt, [rules?.get(prompt.agent), permission].filter(Array.isArray).flat())
-    const { edits } = await link.prune(session, messages.map(slim), { occasion, model, recall, title, parent })
+    const last = link.lastSteps(session)
+    const steps = messages.map((message: Json, at: number) => (slimsTo(message, last[at]) ? last[at] : slim(message)))
+    const { edits } = await link.prune(session, steps, { occasion, model, recall, title, parent })
     applyEdits(messages, edits)
     done.set(messages, messages.at(-1))
   }

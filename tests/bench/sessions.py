@@ -1,5 +1,6 @@
 """Large opencode sessions made of real code: the standard library's. Every byte is one that the model sees."""
 
+import json
 import sysconfig
 from itertools import cycle
 from pathlib import Path
@@ -42,3 +43,23 @@ def session(calls):
         parts = [{"type": "step-start"}, {"type": "text", "text": "Reading on."}, call, {"type": "step-finish"}]
         messages.append(_message("assistant", len(messages), parts))
     return messages
+
+
+def as_chat(messages):
+    """The same conversation as OpenAI chat messages."""
+    chat = []
+    for number, message in enumerate(messages):
+        text = "\n".join(part["text"] for part in message["parts"] if part["type"] == "text")
+        calls, results = [], []
+        for part in (part for part in message["parts"] if part["type"] == "tool"):
+            name, state = f"call_{number}_{len(calls)}", part["state"]
+            function = {"name": part["tool"], "arguments": json.dumps(state.get("input", {}))}
+            calls.append({"id": name, "type": "function", "function": function})
+            results.append(
+                {"role": "tool", "tool_call_id": name, "content": state.get("output", state.get("error", ""))}
+            )
+        chat += [
+            {"role": message["info"]["role"], "content": text} | ({"tool_calls": calls} if calls else {}),
+            *results,
+        ]
+    return chat

@@ -39,6 +39,10 @@ def is_running(pid):
     return True
 
 
+def megabytes_of(pid):
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1024
+
+
 class Host:
     """`faulty` puts `faulty_worker.py` around the worker; `prelude` is shell code that runs before it."""
 
@@ -81,6 +85,7 @@ class Host:
             self.process.stdin.write(json.dumps({"id": number, "command": command, **given}).encode() + b"\n")
             self.process.stdin.flush()
         reply = self._waiting[number].result(PATIENCE_S)
+        del self._waiting[number]
         assert "thrown" not in reply
         return reply.get("result")
 
@@ -96,15 +101,31 @@ class Host:
     def recall(self, query, session="one"):
         return self.call("recall", session=session, query=query)
 
+    def guard(self, tool, arguments, session="one"):
+        """The refusal, or None if the call may run."""
+        return self.call("guard", session=session, tool=tool, args=arguments)
+
+    def expect_back(self, part, session="one"):
+        """The user has asked for this result's original, so the rules let it return."""
+        self._rules[session].restored.add(part)
+
+    def leave(self, session):
+        self.call("leave", session=session)
+        del self._rules[session]
+
     def rows(self, session="one"):
         """The session's cuts in the ledger, or None if it cannot be read. Reading takes no lock."""
         with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{self.ledger}?immutable=1", uri=True)) as db:
-            return set(db.execute("SELECT key, action, text FROM cuts WHERE session = ?", [session]))
+            return set(db.execute("SELECT * FROM cuts WHERE session = ?", [session]))
         return None
 
     def arm(self, fault):
         """The faulty worker commits this fault once, at its next chance."""
         (self.folder / "fault").write_text(fault)
+
+    def set_worker_clock(self, ahead_s):
+        """The faulty worker's clock is this far ahead, from its next start."""
+        (self.folder / "clock").write_text(str(ahead_s))
 
     def kill_worker(self):
         """Returns when the shim has had the chance to notice."""

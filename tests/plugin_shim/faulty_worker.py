@@ -13,6 +13,7 @@ from bridge.worker import frames
 from bridge.worker.serving import serve
 
 FAULT = Path(sys.argv[1])
+CLOCK = FAULT.with_name("clock")
 pipe, connect = sys.stdout.buffer, sqlite3.connect
 
 
@@ -82,6 +83,9 @@ def write(frame):
 
 if os.environ.get("WORKER_AGE") == "older":
     frames.PROTOCOL -= 1
+if CLOCK.exists():
+    ahead_s, real_time = float(CLOCK.read_text()), time.time
+    time.time = lambda: real_time() + ahead_s
 sqlite3.connect = watched_connection
 sys.stdout = SimpleNamespace(buffer=SimpleNamespace(write=write, flush=pipe.flush))
 serve()

@@ -6,10 +6,13 @@ const tell = (value) => process.stdout.write(`${JSON.stringify(value)}\n`)
 const stored = new Map()
 let loggerThrows = false
 let skipped = 0
+let jumped = 0
 let waiting = 0
 
 const realNow = performance.now.bind(performance)
 performance.now = () => realNow() + skipped
+const realDate = Date.now
+Date.now = () => realDate() + jumped
 
 function report(entry) {
   if (loggerThrows) throw new Error("the logger is broken")
@@ -30,6 +33,10 @@ const commands = {
   hooks: () => Object.keys(hooks),
   waiting: () => waiting,
   skip: ({ ms }) => (skipped += ms),
+  jump: ({ ms }) => (jumped = ms),
+  leave: ({ session }) => stored.delete(session),
+  guard: ({ session, tool, args }) =>
+    hooks["tool.execute.before"]({ sessionID: session, tool }, { args }).catch((error) => error.message),
   breakLogger: () => (loggerThrows = true),
   memory: () => process.memoryUsage().rss,
   recall: ({ session, query }) => hooks.tool.jev_recall.execute({ query }, { sessionID: session }),

@@ -15,6 +15,7 @@ class Rules:
     def __init__(self, shaping):
         self._shaping = shaping
         self._history, self._sent, self._rows = [], [], set()
+        self.restored = set()
 
     def check(self, history, sent, rows, summary=False):
         self._check_messages(history, sent, pinned=0 if summary else PINNED)
@@ -23,7 +24,7 @@ class Rules:
             self._rows = None
         elif sent[: len(self._sent)] != self._sent:
             assert rows != self._rows, "the prefix changed, and there was no commit"
-            _check_that_no_cut_was_lost(self._sent, sent, self._history)
+            _check_that_no_cut_was_lost(self._sent, sent, self._history, self.restored)
             self._rows = rows
         self._history, self._sent = list(history), sent
 
@@ -79,8 +80,10 @@ def _check_edit(part, edited):
     assert not re.search("[\ud800-\udfff]", text), "half a surrogate pair"
 
 
-def _check_that_no_cut_was_lost(before, after, history):
+def _check_that_no_cut_was_lost(before, after, history, restored):
     earlier, later, whole = results(before), results(after), results(history)
     for name in whole.keys() & later.keys():
+        if name in restored and later[name] == whole[name]:
+            continue
         assert name in earlier, "a removed call came back"
         assert later[name] == earlier[name] or earlier[name] == whole[name] or len(later[name]) < len(earlier[name])

@@ -1,0 +1,54 @@
+"""The speed of the library, and of `replay`."""
+
+import json
+import subprocess
+import tempfile
+import time
+from statistics import median
+
+from jev_transform import Compactor
+from tests.bench.hosting import RUNS, environment, report_ratio
+from tests.bench.sessions import as_chat, session
+from tests.bench.worker import WARM_REQUESTS
+from tests.paths import WORKER
+
+REPLAYED_CALLS = 150
+
+
+def _timed(action, *arguments, **options):
+    start = time.perf_counter()
+    action(*arguments, **options)
+    return (time.perf_counter() - start) * 1000
+
+
+def _warm_compactor(messages):
+    """The caller keeps one list and appends to it, as an agent's loop does."""
+    ends = [at + 1 for at, message in enumerate(messages) if message["role"] == "tool"][-WARM_REQUESTS - 1 :]
+    compactor = Compactor()
+    compactor.compact(messages[: ends[0]], force=True)
+    times = [(_timed(compactor.compact, messages[:end]), _timed(json.dumps, messages[:end])) for end in ends[1:]]
+    compactor.close()
+    return tuple(map(median, zip(*times, strict=True)))
+
+
+def library(files):
+    for file in [*files.recorded, files.large]:
+        messages = as_chat(json.loads(file.read_text()))
+        runs = [_warm_compactor(messages) for _ in range(RUNS)]
+        report_ratio(f"warm Compactor.compact, {file.stem} / json.dumps", runs, 1)
+
+
+def replay(files):
+    """The time of the command on a session of two calls is taken off both, so that start-up hides nothing."""
+    paths = [files.small.with_name(f"export-{calls}.json") for calls in (2, REPLAYED_CALLS, 10 * REPLAYED_CALLS)]
+    for path in paths:
+        path.write_text(json.dumps({"info": {}, "messages": session(int(path.stem.split("-")[1]))}))
+    runs = []
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"env": environment(folder), "check": True, "stdout": subprocess.DEVNULL}
+        for _ in range(RUNS):
+            idle, short, long = (
+                _timed(subprocess.run, [WORKER, "replay", "--json", path], **options) for path in paths
+            )
+            runs.append((long - idle, short - idle))
+    report_ratio("replay of a session ten times as long: time", runs, 15)
