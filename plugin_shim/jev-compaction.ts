@@ -40,6 +40,7 @@ type Hello = {
   recall?: boolean
   settings?: Json
 }
+type Environment = typeof process.env
 export type Link = ReturnType<typeof connect>
 /** What the link remembers of one session. */
 type Known = {
@@ -57,7 +58,7 @@ type Known = {
 
 // ---- The link to the worker. The shims of other hosts use it too, through the default export.
 
-const isOn = (name: string) => /^\s*(1|true|yes|on)\s*$/i.test(process.env[name] ?? "")
+const isOn = (name: string, environment = process.env) => /^\s*(1|true|yes|on)\s*$/i.test(environment[name] ?? "")
 
 /** Runs something of the host's that may throw or reject, where a failure must cost nothing. */
 async function quietly<T>(action: () => T): Promise<Awaited<T> | undefined> {
@@ -83,12 +84,15 @@ function neverThrowing(log: Log) {
     }
 }
 
-function workerPath(): string {
+function workerPath(environment: Environment): string {
   const name = process.platform === "win32" ? `${NAME}.exe` : NAME
   // Relative entries are skipped: they would let a cloned project supply the worker.
-  const folders = [...(process.env.PATH ?? "").split(delimiter), join(homedir(), ".local", "bin")].filter(isAbsolute)
+  const folders = [
+    ...(environment.PATH ?? environment.Path ?? "").split(delimiter),
+    join(homedir(), ".local", "bin"),
+  ].filter(isAbsolute)
   const found = [INSTALLED_WORKER, ...folders.map((folder) => join(folder, name))].find((path) => existsSync(path))
-  return process.env.JEV_WORKER?.trim() || found || join(homedir(), ".local", "bin", name)
+  return environment.JEV_WORKER?.trim() || found || join(homedir(), ".local", "bin", name)
 }
 
 function same(a: Json, b: Json): boolean {
@@ -109,12 +113,12 @@ async function within(ms: number, call: () => Promise<Json>): Promise<Json> {
 }
 
 /** Starts the worker when it is needed, and exchanges frames with it. */
-function superviseWorker(hello: Hello, log: Log) {
+function superviseWorker(hello: Hello, log: Log, environment: Environment) {
   const waiting = new Map<number, { settle: (frame?: Json) => void; allow: (ms: number) => void }>()
   const warnings = new Set<string>()
   let worker: { child: ChildProcessWithoutNullStreams; ready: Promise<Json> } | undefined
   let [lastId, failures, retryAt, warned] = [0, 0, 0, false]
-  let [closed, disabled] = [isOn("JEV_COMPACTION_DISABLED"), false]
+  let [closed, disabled] = [isOn("JEV_COMPACTION_DISABLED", environment), false]
 
   function stop(problem?: string) {
     if (problem) worker?.child.kill("SIGKILL")
@@ -145,8 +149,8 @@ function superviseWorker(hello: Hello, log: Log) {
 
   function start() {
     // A project's own Python files and environment must stay out of the worker.
-    const { PYTHONPATH, PYTHONHOME, VIRTUAL_ENV, ...env } = process.env
-    const path = workerPath()
+    const { PYTHONPATH, PYTHONHOME, VIRTUAL_ENV, ...env } = environment
+    const path = workerPath(environment)
     const child = spawn(path, ["worker"], { env: { ...env, PYTHONSAFEPATH: "1" }, windowsHide: true })
     const fail = (problem: string) => worker?.child === child && stop(problem)
     let [lastWords, unfinished] = ["", ""]
@@ -277,9 +281,10 @@ function holdsMarker(input: Json, results: Json): boolean {
   return markers.some((marker) => written.includes(bare(marker)))
 }
 
-function connect(hello: Hello, report: Log) {
+/** `environment` is for a host that mixes a project's variables into its own, which the worker must not get. */
+function connect(hello: Hello, report: Log, environment = process.env) {
   const log: Log = (...entry) => quietly(() => report(...entry))
-  const { ready, ask, configure, close, stop, succeeded } = superviseWorker(hello, log)
+  const { ready, ask, configure, close, stop, succeeded } = superviseWorker(hello, log, environment)
   /** The most recently used is last. */
   const sessions = new Map<string, Known>()
   let unguarded: string[] = [RECALL.name]

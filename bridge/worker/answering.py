@@ -12,16 +12,15 @@ from msgspec.structs import replace
 
 from bridge.hosts import host_named
 from bridge.hosts.nesting import check_depth
-from bridge.records import slash
 from bridge.records.switches import Switches
 from bridge.worker import frames
 from bridge.worker.configuration import NO_JUDGE, configure
 from bridge.worker.mirrors import Mirror, Mirrors, read_messages
 from bridge.worker.reporter import Reporter, Send
-from bridge.worker.waiting import finished
+from bridge.worker.threads import finished
 from jev_transform.conversation.calls import files_replaced, make_call, text_written
 from jev_transform.conversation.kinds import guessed_kind
-from jev_transform.conversation.transcript import Kind, Status
+from jev_transform.conversation.transcript import Call, Kind, Status
 from jev_transform.errors import CompactionError, InputError, LedgerError
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.abilities import Abilities
@@ -29,6 +28,7 @@ from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger, ledger_path
 from jev_transform.store.recall import recall
 
+SMALL_FRAME = 4000
 KINDS_THAT_NEVER_WRITE = (Kind.READ, Kind.SEARCH, Kind.WEB, Kind.TODO, Kind.SKILL, Kind.SUBAGENT, Kind.QUESTION)
 
 
@@ -41,7 +41,7 @@ class Worker:
         """A hello has been accepted."""
 
     def accept(self, line: bytes) -> Callable[[], None] | None:
-        """Answers a frame that later ones depend on. For any other, returns the work that will answer it."""
+        """Answers a frame that later ones depend on, or that takes no time. For any other, returns the work to do."""
         with self._replying_to(frames.id_of(line)):
             frame = frames.decode(line)
             if isinstance(frame, frames.Hello):
@@ -50,7 +50,7 @@ class Worker:
                 raise InputError("The shim did not say hello first.")
             elif isinstance(frame, frames.Configure):
                 self._configure(frame.settings, frame.id)
-            elif isinstance(frame, frames.Ping):
+            elif isinstance(frame, frames.Ping) or self._needs_nothing(frame, len(line)):
                 self._send(frames.Text("", id=frame.id))
             else:
                 return partial(self._answer, frame)
@@ -93,6 +93,13 @@ class Worker:
         self._send(replace(ready, id=frame_id))
         if not settings.compaction_disabled:
             self._reporter.note_host()
+
+    def _needs_nothing(self, frame: frames.FromShim, size: int) -> bool:
+        if isinstance(frame, frames.Guard):
+            return size < SMALL_FRAME and not _writes(self._call_in(frame))
+        if isinstance(frame, frames.Prune) and frame.only_if_full:
+            return (frame.used or 0) <= self._host.read_model(frame.model).context_limit
+        return False
 
     def _answer(self, frame: frames.Prune | frames.Guard | frames.Recall | frames.Forget | frames.Command) -> None:
         with self._replying_to(frame.id):
@@ -140,10 +147,7 @@ class Worker:
         return None
 
     def _guard(self, frame: frames.Guard) -> frames.Text | frames.Resend:
-        check_depth([frame.input], "A tool's input")
-        kind = self._host.kinds.get(frame.tool) or guessed_kind(frame.tool, frame.input)
-        call = make_call(frame.tool, kind, frame.input, Status.RUNNING)
-        if not (text_written(call) or files_replaced(call)):
+        if not _writes(call := self._call_in(frame)):
             return frames.Text("")
         if frame.messages:
             mirror = self._new_mirror(frame)
@@ -154,6 +158,11 @@ class Worker:
             return frames.Resend()
         with mirror.lock:
             return frames.Text(self._configuration.engine.refusal(mirror.session, call) or "")
+
+    def _call_in(self, frame: frames.Guard) -> Call:
+        check_depth([frame.input], "A tool's input")
+        kind = self._host.kinds.get(frame.tool) or guessed_kind(frame.tool, frame.input)
+        return make_call(frame.tool, kind, frame.input, Status.RUNNING)
 
     def _new_mirror(self, frame: frames.Prune | frames.Guard) -> Mirror:
         return Mirror(Session(frame.session, self._abilities(frame.recall), frame.directory or self._hello.directory))
@@ -177,6 +186,8 @@ class Worker:
         )
 
     def _command(self, frame: frames.Command) -> str:
+        from bridge.records import slash  # Commands are rare, and the worker starts sooner without them.
+
         settings, _, judge_name, _ = self._configuration
         context = (judge_name, settings, self._switches, self._reporter.activity)
         return slash.answer(frame.name, frame.session, *context, argument=frame.argument)
@@ -186,6 +197,10 @@ class Worker:
         with suppress(LedgerError):
             self._reporter.activity.forget(session)
         self._ledger.forget(session)
+
+
+def _writes(call: Call) -> bool:
+    return bool(text_written(call) or files_replaced(call))
 
 
 def _explained(error: Exception) -> str:

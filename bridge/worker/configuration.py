@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 from msgspec import Raw
 
 from bridge.hosts import Host
-from bridge.worker.waiting import BlockingJudge
+from bridge.worker.threads import BlockingJudge
 from jev_transform.config.environment import load_settings
 from jev_transform.config.settings import Settings
 from jev_transform.engine import Engine

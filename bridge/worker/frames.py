@@ -67,6 +67,8 @@ class Prune(Frame):
     trigger: Trigger = msgspec.field(default=Trigger.REQUEST, name="occasion")
     dry_run: bool = False
     """Decide and report, but store nothing."""
+    only_if_full: bool = False
+    """No request follows. Unless `used` is over the model's limit, the answer is an empty `text`."""
     recall: bool | None = None
     """This agent is offered `jev_recall`. Without it, the hello's word stands."""
     title: str = ""

@@ -3,11 +3,11 @@
 Each frame is answered in a thread of its own, so that a slow session does not hold up the others.
 """
 
+import gc
 import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
@@ -15,7 +15,9 @@ from typing import BinaryIO
 from bridge.worker import frames
 from bridge.worker.answering import Worker
 from bridge.worker.housekeeping import Housekeeper
+from bridge.worker.threads import Crew
 
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 PARTING_S = 0.5
 """When stdin ends, frames that are still being answered get this long to finish."""
 
@@ -31,16 +33,15 @@ def serve() -> None:
             sink.write(frames.encode(frame))
             sink.flush()
 
-    worker, running = Worker(send), list[threading.Thread]()
-    housekeeper = Housekeeper(worker.tidy, is_busy=lambda: any(thread.is_alive() for thread in running))
+    # A session is very many small objects that stay, and looking among them for garbage only takes time.
+    gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    worker, crew = Worker(send), Crew()
+    housekeeper = Housekeeper(worker.tidy, crew.is_busy)
     for line in _lines(sys.stdin.buffer):
         if work := worker.accept(line):
-            thread = threading.Thread(target=work, daemon=True)
-            thread.start()
-            running = [*filter(threading.Thread.is_alive, running), thread]
-    deadline = time.monotonic() + PARTING_S
-    for thread in running:
-        thread.join(deadline - time.monotonic())
+            crew.start(work)
+    crew.wait(PARTING_S)
     housekeeper.finish()
     os._exit(0)  # An ordinary exit would wait for a thread that is still looking up or asking the judge.
 

@@ -23,7 +23,7 @@ from tests.plugin_shim.rules import MARKER, results
 
 STEPS_A_SESSION = range(14, 26)
 JEV_FAILURES = [Response(500, {}), Response(429, {}), Response(200, b"not JSON"), Response(0)]
-SETTINGS = {"JEV_COMPACTION_THRESHOLD": "1000", "JEV_CACHE_TTL_S": "300", "JEV_TOTAL_TIMEOUT_MS": "300"}
+SETTINGS = {"JEV_COMPACTION_THRESHOLD": "1000", "JEV_CACHE_TTL_S": "300", "JEV_RETRIES": "0", "JEV_PAUSE_MS": "100"}
 
 
 @dataclass
@@ -88,6 +88,7 @@ class Soak:
         return Conversation(f"session{next(self._names)}", host, self.random.choice(STEPS_A_SESSION))
 
     def _request(self, conversation):
+        conversation.host.ledger_is_held = self._lock is not None
         name = f"{conversation.name}-job{len(conversation.history)}"
         conversation.history.append(prompt("Go on.") if self.random.random() < 0.1 else command(name, output(name, 30)))
         before, conversation.sent = (

@@ -58,7 +58,7 @@ class Host:
         launcher.write_text(f'#!/bin/sh\necho $$ >> "$0.pids"\n{prelude}\nexec {shlex.join(worker)} "$@"\n')
         launcher.chmod(0o700)
         self.env = {"HOME": os.environ["HOME"], "PATH": os.defpath, "JEV_WORKER": str(launcher), **env}
-        self.ledger = ledger_path()
+        self.ledger, self.ledger_is_held = ledger_path(), False
         self.start()
 
     def start(self):
@@ -115,6 +115,8 @@ class Host:
 
     def rows(self, session="one"):
         """The session's cuts in the ledger, or None if it cannot be read. Reading takes no lock."""
+        if self.ledger_is_held:  # Closing the file here would release the lock that this process holds on it.
+            return None
         with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{self.ledger}?immutable=1", uri=True)) as db:
             return set(db.execute("SELECT * FROM cuts WHERE session = ?", [session]))
         return None

@@ -6,11 +6,14 @@ import signal
 import sqlite3
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 from bridge.worker import frames
 from bridge.worker.serving import serve
+from jev_transform import engine
+from jev_transform.policy.plan import plan
 
 FAULT = Path(sys.argv[1])
 CLOCK = FAULT.with_name("clock")
@@ -45,9 +48,16 @@ def watched_connection(*arguments, **options):
             die()
 
     # With a one-page cache, a transaction reaches the file before it is committed.
-    connection.execute("PRAGMA cache_size = 1")
+    with suppress(sqlite3.OperationalError):  # The file may be locked.
+        connection.executescript("PRAGMA busy_timeout = 0; PRAGMA cache_size = 1")
     connection.set_trace_callback(before)
     return connection
+
+
+def slow_plan(*arguments):
+    if due("plans slowly"):
+        time.sleep(60)
+    return plan(*arguments)
 
 
 def before_edits(frame):
@@ -86,6 +96,7 @@ if os.environ.get("WORKER_AGE") == "older":
 if CLOCK.exists():
     ahead_s, real_time = float(CLOCK.read_text()), time.time
     time.time = lambda: real_time() + ahead_s
+engine.plan = slow_plan
 sqlite3.connect = watched_connection
 sys.stdout = SimpleNamespace(buffer=SimpleNamespace(write=write, flush=pipe.flush))
 serve()

@@ -42,6 +42,18 @@ const commands = {
   recall: ({ session, query }) => hooks.tool.jev_recall.execute({ query }, { sessionID: session }),
   delete: ({ session }) => hooks.event({ event: { type: "session.deleted", properties: { info: { id: session } } } }),
 
+  /** A session too large to pipe to the test and back. */
+  async large({ session, messages: count, chars }) {
+    const messages = Array.from({ length: count }, (_, at) => {
+      const output = `step ${at} prints a_name_${at} and more\n`.repeat(chars / 30)
+      const state = { status: "completed", input: { command: `./step ${at}` }, output }
+      return { info: { role: "assistant", sessionID: session }, parts: [{ type: "tool", tool: "bash", state }] }
+    })
+    waiting++
+    await transform(messages)
+    waiting--
+  },
+
   async request({ session, messages, summary, again, spoil }) {
     if (summary) await hooks["experimental.session.compacting"]({ sessionID: session })
     else stored.set(session, JSON.stringify(messages))

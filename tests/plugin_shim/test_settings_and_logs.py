@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from jev_transform.config.environment import settings_path
@@ -71,3 +73,13 @@ def test_a_budget_that_nothing_fits_is_a_routine_skip(start, jev, variable):
     host, history = start({variable: "1", "JEV_COMPACTION_DEBUG": "1"}), conversation()
     assert (host.request(history), host.warnings, jev.received) == (history, [], [])
     assert any("custom is not asked" in log["message"] for log in host.logs)
+
+
+def test_what_the_worker_says_is_masked_in_the_hosts_log_and_in_the_event_log(start, tmp_path):
+    secret, file = "0f8fad5b-d9cb-469f-a165-70867728950e", tmp_path / "events.jsonl"
+    host = start({"JEV_COMPACTION_DEBUG": "1", "JEV_DIAGNOSTICS_FILE": str(file)})
+    host.request(conversation(), f"API_KEY={secret} \x1b[2J")
+    texts = [json.loads(line)["text"] for line in file.read_text().splitlines()]
+    assert texts[0].startswith("loaded in opencode") and texts[-1].startswith("Cut 8 old results")
+    for said in ("".join(texts), "".join(log["message"] for log in host.logs)):
+        assert "API_KEY=[masked]" in said and secret not in said and "\x1b" not in said

@@ -1,4 +1,5 @@
 import json
+import pwd
 import subprocess
 
 import msgspec
@@ -22,6 +23,9 @@ PRUNE |= {"length": len(MESSAGES), "changed": [*map(list, enumerate(MESSAGES))],
 OTHERS = [
     {"id": 3, "type": "recall", "session": "s", "query": "line", "messages": MESSAGES[:2]},
     {"id": 4, "type": "command", "session": "s", "name": "diagnostics"},
+    {"id": 6, "type": "guard", "session": "s", "tool": "write", "input": {"filePath": "a", "content": "b"}}
+    | {"messages": MESSAGES[:2]},
+    {"id": 7, "type": "settings", "settings": {"enabled": True}},
     {"id": 5, "type": "forget", "session": "s"},
 ]
 
@@ -51,6 +55,19 @@ def test_changes_that_do_not_fit_the_workers_copy_bring_a_request_for_everything
     replies = replies_to(HELLO, PRUNE, PRUNE | {"id": 3, "base": 2, "changed": []} | wrong, PRUNE)
     assert [each["type"] for each in replies] == ["ready", "edits", "resend", "edits"]
     assert replies[3]["edits"] == replies[1]["edits"]
+
+
+def test_a_frame_that_asks_for_cuts_only_if_the_context_is_full_gets_none_below_the_limit():
+    frame = PRUNE | {"only_if_full": True}
+    _, below, above = replies_to(HELLO, frame, frame | {"used": 10**7})
+    assert (below["type"], above["type"]) == ("text", "edits")
+
+
+def test_a_user_with_no_home_folder_gets_one_clear_line(monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    [reply] = replies_to(HELLO)
+    assert reply["type"] == "failed" and "Set HOME to an absolute path" in reply["text"]
 
 
 def test_a_frame_before_hello_or_of_an_unknown_type_fails_under_its_own_id():
