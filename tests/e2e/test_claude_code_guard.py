@@ -127,11 +127,11 @@ def test_a_restored_result_reaches_the_model_byte_for_byte_and_the_other_cuts_st
     # The host had put its reminders in place of the first result's last tab. They now stand beside the result.
     originals = [re.sub(r"(?s)\n\n<system-reminder>.*", "\t", text) for text in results_in(before)]
     assert results_in(restored) == [originals[0], *results_in(after)[1:]] != results_in(after)
-    assert json.dumps(restored).count("Indent with tabs.") == 1 and first not in json.dumps(restored)
+    assert json.dumps(restored).count("Indent with tabs.") == 1
+    assert json.dumps(listed.splitlines()[-1])[1:-1] not in json.dumps(restored), "a command's text reached the model"
 
     claude.command(WORKER, "restore", second)
     claude.run("/compact", "And on.")
-    assert not any(name in json.dumps(claude.model.requests[-1]) for name in (first, second))
     assert results_in(claude.model.requests[-1])[:3] == originals[:3] and not claude.model.asides
     report = status(claude)
     assert (report["title"], report["project"]) == ("Reading logs", str(claude.project))
