@@ -10,6 +10,10 @@ from tests.e2e.terminal import ENTER, ESCAPE, Terminal
 class OpencodeTerminal(Terminal):
     def __init__(self, opencode, *options, **size):
         (opencode.folder / "opencode.json").write_text(json.dumps(opencode.config))
+        # Drawing the spinner would take more processor time than all else. 2.x takes this over from 1.x's file.
+        state = opencode.home / ".local" / "state" / "opencode"
+        state.mkdir(parents=True, exist_ok=True)
+        (state / "kv.json").write_text('{"animations_enabled": false}')
         # Otherwise 2.x leaves a background service running.
         alone = ["--standalone"] if opencode.version == SECOND else []
         super().__init__([opencode.program, *alone, *options], opencode.project, opencode.env, **size)

@@ -24,6 +24,7 @@ _UNKNOWN = re.compile(rb"\x1b[P_].*?\x1b\\|\x1b\[[>=<?][\d;]*[mnuqc]|\x1b\[[?\d;
 class Terminal:
     def __init__(self, command, cwd, env, columns=160, rows=40):
         self.screen = pyte.Screen(columns, rows)
+        self.text = ""
         self._stream = pyte.ByteStream(self.screen)
         self._pty, theirs = pty.openpty()
         self._set_size(columns, rows)
@@ -45,10 +46,6 @@ class Terminal:
         self._process.wait()
         os.close(self._pty)
 
-    @property
-    def text(self):
-        return "\n".join(line.rstrip() for line in self.screen.display)
-
     def resize(self, columns, rows):
         self.screen.resize(rows, columns)
         self._set_size(columns, rows)
@@ -66,6 +63,9 @@ class Terminal:
             if time.monotonic() > end + 0.5:
                 break
         self._stream.feed(_UNKNOWN.sub(b"", drawn))
+        if self.screen.dirty:
+            self.screen.dirty.clear()
+            self.text = "\n".join(line.rstrip() for line in self.screen.display)
 
     def wait_until(self, condition, what):
         deadline = time.monotonic() + PATIENCE_S
