@@ -1,4 +1,4 @@
-"""The `jev-compaction` command. A module a command; each has `configure(parser)` and `run(arguments)`."""
+"""The `jev-compaction` command. Each command is a module with `configure(parser)` and `run(arguments)`."""
 
 import sys
 

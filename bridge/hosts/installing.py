@@ -58,12 +58,12 @@ def uninstall(setup: Setup, project: Path | None) -> list[Path]:
     return ours
 
 
-def replace_file(path: Path, data: bytes) -> None:
+def replace_file(path: Path, data: bytes, *, keep_mode: bool = False) -> None:
     """The host never reads half a file, and a link to a checkout is replaced and not written through."""
     draft = path.with_name(f".{path.name}.new")
     try:
-        draft.write_bytes(b"")
-        if path.exists():
+        if keep_mode and path.exists():
+            draft.touch()
             shutil.copymode(path, draft)
         draft.write_bytes(data)
         draft.replace(path)

@@ -84,7 +84,7 @@ def _edit(path: Path, change: Callable[[str | None], str | None], by_hand: str) 
             path.unlink()
         else:
             # A config is often a link into the user's own repository, and must stay one.
-            replace_file(path.resolve(), changed.encode(errors="surrogateescape"))
+            replace_file(path.resolve(), changed.encode(errors="surrogateescape"), keep_mode=True)
     except (ValueError, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"{path} is left as it is: {cause}. {by_hand} yourself, or mend it and try again.") from None

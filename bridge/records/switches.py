@@ -17,7 +17,7 @@ class Switches:
         self._projects = [self._named("off", str(each)) for each in [resolved, *resolved.parents]] if resolved else []
 
     def hold(self) -> str:
-        """Why no new cuts may be made here, or nothing."""
+        """Why no new cuts may be made here. Empty if they may."""
         if not self._folder.exists():
             return ""
         if self.is_off_everywhere():

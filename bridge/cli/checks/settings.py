@@ -69,7 +69,7 @@ def _ignored(sources: dict[str, str]) -> Iterator[Finding]:
 
 
 def check_judge(settings: Settings) -> Finding:
-    """The errors name their own fix."""
+    """Each error's own message says how to fix it."""
     try:
         endpoint = choose_endpoint(settings)
         if not endpoint:

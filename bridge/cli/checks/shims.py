@@ -1,4 +1,4 @@
-"""Is a shim in place, is it current, and does the worker that it would start answer?"""
+"""Checks that a current shim and panel are in place, and that the worker which they would start answers."""
 
 import os
 import subprocess
