@@ -1,4 +1,4 @@
-"""A scripted model that streams OpenAI chat completions and Anthropic messages."""
+"""A scripted model that streams Anthropic messages, and OpenAI's chat completions and responses."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from tests.doubles.server import Response, Server
 
 @dataclass
 class Say:
-    """One reply. `calls` is a list of (tool, arguments). Only Anthropic's route sends `thinking`."""
+    """One reply. `calls` is a list of (tool, arguments). Chat completions have no `thinking`."""
 
     text: str = ""
     calls: list = field(default_factory=list)
@@ -47,6 +47,7 @@ class ScriptedModel(Server):
         if isinstance(say, Response):
             return say
         events = self._anthropic if "/messages" in received.path else self._openai
+        events = self._responses if received.path.endswith("/responses") else events
         stream = "".join(events(say, body["model"], say.prompt_tokens or _size(body)))
         return Response(200, stream.encode(), {"Content-Type": "text/event-stream"})
 
@@ -79,6 +80,36 @@ class ScriptedModel(Server):
         yield event("message_delta", delta={"stop_reason": "tool_use" if say.calls else "end_turn"}, usage=usage)
         yield event("message_stop")
 
+    def _responses(self, say, model, tokens):
+        def event(kind, **data):
+            return f"event: response.{kind}\ndata: {json.dumps({'type': f'response.{kind}', **data})}\n\n"
+
+        response = {"id": f"resp_{next(self._ids)}", "created_at": 1, "model": model}
+        yield event("created", response=response)
+        for index, (item, empty, kind, delta) in enumerate(self._items(say)):
+            yield event("output_item.added", output_index=index, item=item | empty)
+            yield event(f"{kind}.delta", output_index=index, item_id=item["id"], summary_index=0, delta=delta)
+            yield event("output_item.done", output_index=index, item=item | {"status": "completed"})
+        yield event("completed", response=response | {"usage": {"input_tokens": tokens, "output_tokens": 20}})
+
+    def _items(self, say):
+        if say.thinking:
+            summary = [{"type": "summary_text", "text": say.thinking}]
+            item = {"type": "reasoning", "id": f"rs_{next(self._ids)}", "encrypted_content": say.signature}
+            yield item | {"summary": summary}, {"summary": []}, "reasoning_summary_text", say.thinking
+        if say.text:
+            item = {"type": "message", "id": f"msg_{next(self._ids)}", "role": "assistant"}
+            yield (
+                item | {"content": [{"type": "output_text", "text": say.text}]},
+                {"content": []},
+                "output_text",
+                say.text,
+            )
+        for tool, arguments in say.calls:
+            number, text = next(self._ids), json.dumps(arguments)
+            item = {"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}", "name": tool}
+            yield item | {"arguments": text}, {"arguments": ""}, "function_call_arguments", text
+
     def _blocks(self, say):
         if say.thinking:
             signature = {"type": "signature_delta", "signature": say.signature}
@@ -94,4 +125,4 @@ class ScriptedModel(Server):
 
 
 def _size(body):
-    return len(json.dumps(body["messages"])) // 4
+    return len(json.dumps(body.get("messages") or body["input"])) // 4
