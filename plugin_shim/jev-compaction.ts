@@ -308,8 +308,10 @@ function connect(hello: Hello, report: Log, environment = process.env) {
   }
 
   async function sync(known: Known, session: string, steps: Json[], request: Json) {
-    known.latest = { steps, directory: request.directory, recall: request.recall }
-    let base = known.base
+    // A summary or a warming request can come in mid-turn, with a part of the history, and so is not remembered.
+    const isAside = request.occasion === "summary"
+    if (!isAside) known.latest = { steps, directory: request.directory, recall: request.recall }
+    let base = isAside ? 0 : known.base
     const send = () => {
       const changed: Json[] = []
       for (let at = 0; at < steps.length; at++)
@@ -323,6 +325,7 @@ function connect(hello: Hello, report: Log, environment = process.env) {
     }
     const fit = (edits: Json) => Array.isArray(edits) && edits.every((edit) => steps[edit?.message])
     if (reply?.type === "edits" && !fit(reply.edits ?? [])) stop(GARBLED)
+    else if (reply?.type === "edits" && isAside) return reply
     else if (reply?.type === "edits") {
       const chars = (base ? known.chars : 0) + reply.asked
       Object.assign(known, { base: reply.id, steps, chars, edits: reply.edits ?? known.edits, pinned: reply.pinned })
@@ -438,14 +441,14 @@ function slim({ info, parts }: Json) {
   }
 }
 
+const flag = (value: Json) => (value ? true : undefined)
 const sizeOf = ({ mime, url }: Json) => ({ mime, size: url?.length })
 
 function slimPart(part: Json) {
   const { type, text, ignored, synthetic, filename, tool, state, metadata } = part
   const signed = isSigned(metadata)
   if (type === "file") return { type, filename, metadata: signed, ...sizeOf(part) }
-  if (type !== "tool")
-    return { type, text, ignored: ignored || undefined, synthetic: synthetic || undefined, metadata: signed }
+  if (type !== "tool") return { type, text, ignored: flag(ignored), synthetic: flag(synthetic), metadata: signed }
   const { status, input, output, error, attachments, time, metadata: extra } = state
   const { exit, interrupted, loaded } = extra ?? {}
   return {

@@ -121,7 +121,8 @@ class Worker:
 
     def _prune(self, frame: frames.Prune) -> None:
         settings, engine, *_ = self._configuration
-        is_passing = frame.trigger is Trigger.ARRIVAL  # Its messages are new results, and not the history.
+        # New results on their own, or the part of a history that a summariser reads, must not replace our copy.
+        is_passing = frame.trigger in (Trigger.ARRIVAL, Trigger.SUMMARY) and not frame.base
         mirror = (
             self._new_mirror(frame)
             if is_passing

@@ -97,7 +97,7 @@ def test_a_result_that_a_marker_would_lengthen_is_left_alone(host):
 def test_a_cut_at_an_emoji_or_after_half_a_surrogate_pair_is_valid_text_for_the_provider_and_for_jev(host):
     emoji, half = command("emoji", "a" * 299 + "😀" + "b" * 1000), command("half\ud83d", "a\ud83d \\ud83d" + "b" * 1000)
     first, second, *_ = texts(host.request(conversation(emoji, half)))
-    assert first.startswith("a" * 299 + "😀\n[jev:") and second.startswith("a\ufffd \\ud83db")
+    assert first.startswith("a" * 299 + "😀[...]\n[jev:") and second.startswith("a\ufffd \\ud83db")
     assert host.warnings == []
 
 

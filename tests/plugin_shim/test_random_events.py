@@ -100,5 +100,5 @@ def test_the_rules_hold_through_any_sequence_of_events(start, jev, mode, shape):
                 assert whole == (recalled if isinstance(recalled, str) else recalled["output"])
 
     check()
-    assert any("Freed" in toast["message"] for toast in host.toasts)
+    assert any("Cut " in toast["message"] for toast in host.toasts)
     assert not [warning for warning in host.warnings if "Unexpected" in warning or "could not be pruned" in warning]

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.plugin_shim.messages import conversation, output, reply, texts, tool
+from tests.plugin_shim.messages import conversation, output, prompt, reply, texts, tool
 
 FILE = "/project/source.py"
 
@@ -27,6 +27,12 @@ def test_a_restarted_worker_is_sent_the_history_and_refuses_what_the_first_one_w
     assert host.guard("write", write) == first and "jev_recall" in first
     assert host.guard("write", write | {"filePath": "/project/new.py"}) is None
     assert host.guard("write", write, "another session") is None
+
+
+def test_a_summary_of_the_older_history_in_mid_turn_does_not_blind_the_guard(cut):
+    host, _, _ = cut
+    host.request([prompt()], summary=True)
+    assert host.guard("write", {"filePath": FILE, "content": "All that I remember."})
 
 
 def test_with_the_worker_dead_only_a_marker_that_the_shim_has_applied_is_refused(cut):

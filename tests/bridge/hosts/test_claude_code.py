@@ -71,6 +71,49 @@ def test_rows_of_one_reply_become_one_step_with_its_results_time_usage_and_model
     assert last.calls[0].status is Status.RUNNING
 
 
+@pytest.mark.parametrize("order", [(0, 2, 1, 3, 4), (0, 4, 2, 1, 3), (2, 0, 1, 4, 3)])
+def test_a_result_written_before_its_call_is_paired_with_it(order):
+    rows = chained(prompt("Go."), reply("m1", use("a")), result("a", "A"), reply("m2", use("b")), result("b", "B"))
+    recording = read_recording([rows[at] for at in order])
+
+    ((_, first, second),) = recording.stretches
+
+    assert [(call.status, call.result) for call in first.calls + second.calls] == [(Status.OK, "A"), (Status.OK, "B")]
+    cut = json.loads(json.dumps(rows).replace('"A"', '"cut"'))
+    assert recording.rewrite([Edit(Action.TRUNCATE, 1, 0, "cut")]) == [cut[at] for at in order]
+
+
+@pytest.mark.parametrize(
+    ("text", "from_host"),
+    [
+        ("<task-notification><result>I read notes.md</result></task-notification>", True),
+        ("<local-command-stdout>Wrote notes.md</local-command-stdout>", True),
+        ('\n<teammate-message teammate_id="a">See notes.md</teammate-message>', True),
+        ("Why does notes.md have a <task-notification> in it?", False),
+        ("<command-name>/plan</command-name><command-args>notes.md</command-args>", False),
+    ],
+)
+def test_the_hosts_own_notes_are_not_the_users_words(text, from_host):
+    ((recorded,),) = read_recording(chained(prompt(text))).stretches
+    sent = HOST.read_message(json.dumps({"role": "user", "content": text}))
+
+    assert recorded.from_host is sent.from_host is from_host
+
+
+def test_a_reply_has_the_folder_that_the_shell_was_in_and_an_unknown_tool_is_guessed_by_its_name():
+    ((step,),) = read_recording(chained(reply("m1", use("a", "mcp__files__write_file"), cwd="/project/api"))).stretches
+
+    assert (step.directory, step.calls[0].kind) == ("/project/api", Kind.EDIT)
+
+
+def test_the_limit_is_where_the_host_compacts_and_the_cache_lives_as_long_as_it_says():
+    released = {"id": "claude-opus-4-6", "context_limit": 200_000}
+    model = HOST.read_model(json.dumps(released | {"autoCompactThreshold": 167_000, "cacheTtl": "1h"}))
+
+    assert (model.context_limit, model.window, model.cache_life_s) == (167_000, 200_000, 3600)
+    assert HOST.read_model(json.dumps(released)).context_limit == 200_000
+
+
 def test_subagent_rows_and_error_notices_are_no_steps():
     notice = reply("m2", {"type": "text", "text": "API Error"}, model="<synthetic>")
 

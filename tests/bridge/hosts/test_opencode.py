@@ -6,7 +6,7 @@ import pytest
 
 from bridge.hosts import opencode
 from bridge.hosts.session_files import read_session, read_session_file
-from jev_transform.conversation.transcript import Kind, Status, Usage
+from jev_transform.conversation.transcript import Kind, Media, Status, Usage
 from jev_transform.errors import InputError
 from jev_transform.sessions.cuts import Action, Edit
 from tests.damage import damaged
@@ -62,6 +62,40 @@ def test_a_read_that_embeds_rules_and_a_part_that_we_do_not_know_are_marked():
     message = read(reply(tool(metadata={"loaded": ["sub/AGENTS.md"]}), {"type": "hologram"}))
     assert message.calls[0].carries_rules
     assert message.opaque
+
+
+def test_a_reply_has_its_folder_and_each_attachment_its_type_and_size():
+    attachments = [{"mime": "application/pdf", "url": "x" * 900}, {"mime": "image/png", "size": 70}]
+    message = reply(tool(attachments=attachments))
+    message["info"]["path"] = {"cwd": "/project/api"}
+    assert read(message).directory == "/project/api"
+    assert read(message).calls[0].media == (Media("application/pdf", 900), Media("image/png", 70))
+    assert read(reply(tool(attachments=[1, 1]))).calls[0].attachments == 2, "as a released shim sends them"
+    files = [{"type": "file", "mime": mime, "url": "x" * 50} for mime in ("image/png", "text/plain")]
+    assert read(PROMPT | {"parts": files}).media == (Media("image/png", 50),)
+
+
+NOTE = {"type": "text", "text": "The task has finished; see NOTES.md.", "synthetic": True}
+
+
+@pytest.mark.parametrize(
+    ("parts", "from_host"),
+    [
+        ([NOTE], True),
+        ([{"type": "compaction"}], True),
+        ([NOTE, *PROMPT["parts"]], False),
+        ([NOTE, {"type": "file", "filename": "NOTES.md"}], False),
+    ],
+)
+def test_a_message_with_nothing_of_the_users_is_the_hosts(parts, from_host):
+    assert read(PROMPT | {"parts": parts}).from_host is from_host
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("ask_user_question", Kind.QUESTION), ("files_write_file", Kind.EDIT), ("refund", Kind.OTHER)]
+)
+def test_a_tool_that_is_not_the_hosts_own_is_guessed_by_its_name(name, kind):
+    assert read(reply(tool(name))).calls[0].kind is kind
 
 
 def test_a_result_that_the_host_cleared_is_gone_from_a_request_but_whole_in_a_recording():

@@ -6,7 +6,7 @@ import pytest
 
 from bridge.hosts import opencode2
 from bridge.hosts.session_files import read_session
-from jev_transform.conversation.transcript import Kind, Status, Usage
+from jev_transform.conversation.transcript import Kind, Media, Status, Usage
 from jev_transform.errors import InputError
 from jev_transform.sessions.cuts import Action, Edit
 from tests.damage import damaged
@@ -82,6 +82,16 @@ def test_a_tool_that_the_provider_ran_is_no_call_and_keeps_its_message():
 )
 def test_the_context_limit_is_where_the_host_would_summarise(limit, point):
     assert opencode2.HOST.read_model(msgspec.Raw(json.dumps({"limit": limit}))).context_limit == point
+
+
+def test_an_export_gives_the_folder_the_sizes_of_attachments_and_who_wrote_each_message():
+    prompt = PROMPT | {"files": [{"mime": "application/pdf", "data": "x" * 900}]}
+    saved = export(prompt, reply(tool(IMAGE, name="ask_user")), {"type": "shell", "text": "cat NOTES.md"})
+    [messages] = opencode2.read_recording([saved | {"info": {"location": {"directory": "/project"}}}]).stretches
+    [call] = messages[1].calls
+    assert (messages[0].media, call.media) == ((Media("application/pdf", 900),), (Media("image/png", 22),))
+    assert (messages[1].directory, call.kind) == ("/project", Kind.QUESTION)
+    assert [message.from_host for message in messages] == [False, False, True]
 
 
 def test_only_a_completed_summary_starts_a_stretch_and_the_hosts_notes_are_passed_over():
