@@ -118,11 +118,9 @@ def _without_item_id(block: dict[str, Any]) -> dict[str, Any]:
     """With its id, OpenAI would demand the reasoning that led to the item."""
     if block["type"] == "text" or "call_id" in block:
         return {name: value for name, value in block.items() if name != "id"}
-    return (
-        {**block, "extras": {name: each for name, each in block["extras"].items() if name != "item_id"}}
-        if block.get("extras")
-        else block
-    )
+    if "item_id" in block.get("extras", ()):  # LangChain's own form of a call keeps the id here.
+        return {**block, "extras": {name: value for name, value in block["extras"].items() if name != "item_id"}}
+    return block
 
 
 MESSAGES = Format("a LangChain message that we can read", _read, _rewrite)
