@@ -6,9 +6,6 @@ It errs towards hiding, since Jev ranks calls well enough without a value. It ta
 import re
 from collections.abc import Iterator
 
-from jev_transform.privacy.positions import Span, secrets_by_position
-from jev_transform.privacy.shapes import secrets_by_shape
-
 MASK = "[masked]"
 
 # Control characters, the marks that change the direction of text, and halves of surrogate pairs.
@@ -37,8 +34,12 @@ def printable(text: str, *, lines: bool = False) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0] if match[0] in kept else ascii(match[0])[1:-1], text)
 
 
-def secret_spans(text: str) -> Iterator[Span]:
+def secret_spans(text: str) -> Iterator[tuple[int, int]]:
     """The stretches to hide, in order, with those that overlap joined."""
+    # Compiling the patterns takes a while, and a worker that is starting has nothing to mask yet.
+    from jev_transform.privacy.positions import secrets_by_position
+    from jev_transform.privacy.shapes import secrets_by_shape
+
     first = last = -1
     for start, end in sorted([*secrets_by_position(text), *secrets_by_shape(text)]):
         if start > last:
