@@ -4,20 +4,21 @@ A step is a list: one message, then the results of its calls.
 """
 
 import json
-import os
+import math
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
-from bridge.hosts import Host, Recording, Setup
-from bridge.hosts.dsh_patch import set_entry
+from bridge.hosts import Host, Recording
+from bridge.hosts.dsh_settings import read_settings
+from bridge.hosts.dsh_setup import SETUP
 from bridge.hosts.pairing import results_for
 from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.transcript import Call, Kind, Message, Status, Usage
+from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.transcript import Call, Kind, Media, Message, Status, Usage
 from jev_transform.errors import InputError
 from jev_transform.provider.model import Model
 from jev_transform.sessions.abilities import Abilities
@@ -35,12 +36,19 @@ KINDS = {
     "skill": Kind.SKILL,
     "ask_user_question": Kind.QUESTION,
 }
+USERS_WORDS = ("", "user", "user-question-reply", "user-approval", "goal", "agent-instructions", "skill-invocation")
+"""The sources of a message that holds what the user typed, or their rules. The host wrote any other."""
 LOG_VERSION = 4
 PAGE_BYTES = 48_000
 """The host moves a result of over 12,500 tokens, at four characters each, to a file."""
 
-# A command that fails is not an error to the host: only this last line tells.
+# The host does not mark a failed command as an error. Only the last line of its result says so.
 _FAILED_COMMAND = re.compile(r"^\[(?:exit code|killed by signal): [^\]\n]+\]\Z", re.MULTILINE)
+
+
+class _Attachment(Struct, rename="camel"):
+    media_type: str = ""
+    bytes: int = 0
 
 
 class _Block(Struct):
@@ -49,9 +57,11 @@ class _Block(Struct):
     id: str = ""
     name: str = ""
     arguments: str = ""
+    attachment: _Attachment = msgspec.field(default_factory=_Attachment)
 
 
 class _Source(Struct):
+    kind: str = ""
     provider: str = ""
     model: str = ""
 
@@ -76,23 +86,46 @@ class _Node(Struct):
     message: _Message
     usage: _Usage | None = None
     time: int | None = None
+    cwd: str = ""
+    seq: int | None = None
+
+
+class _Folder(Struct):
+    cwd: str
+
+
+class _Replacement(Struct, rename="camel"):
+    end_seq: int | None = None
 
 
 class _Event(Struct, rename="camel"):
     type: str
+    seq: int | None = None
     time: int | None = None
     data: Any = None
-    surface_op: Any = None
+    surface_op: str | _Replacement | None = None
+
+
+class _Policy(Struct, rename="camel"):
+    """When the compaction engine summarises one model's history."""
+
+    provider: str = ""
+    model: str = ""
+    threshold_ratio: float | None = None
+    headroom_tokens: int | None = None
 
 
 class _Model(Struct, rename="camel"):
+    """The model, and the compaction engine's config. The defaults are the host's own."""
+
     provider: str = ""
     model: str = ""
     context_window: int = 0
     max_tokens: int = 0
-    # The host's own defaults for when it summarises.
+    auto: bool = True
     threshold_ratio: float = 0.8
     headroom_tokens: int = 65_536
+    model_policies: list[_Policy] = []
 
 
 _step_decoder = msgspec.json.Decoder(list[_Node])
@@ -105,9 +138,19 @@ def read_message(raw: Raw) -> Message:
 
 def read_model(raw: Raw) -> Model:
     model = _model_decoder.decode(raw) or _Model()
-    window = model.context_window
-    limit = min(int(window * model.threshold_ratio), window - model.max_tokens - model.headroom_tokens)
-    return Model(id=f"{model.provider}/{model.model}" if model.model else "", context_limit=max(0, limit))
+    name = f"{model.provider}/{model.model}" if model.model else ""
+    return Model(id=name, context_limit=_limit(model), window=model.context_window)
+
+
+def _limit(model: _Model) -> int:
+    """The size at which the host summarises. Where it never would, this is the most that the model takes."""
+    is_own = (each for each in model.model_policies if (each.provider, each.model) == (model.provider, model.model))
+    own = next(is_own, _Policy())
+    most = max(0, model.context_window - model.max_tokens)
+    headroom = model.headroom_tokens if own.headroom_tokens is None else own.headroom_tokens
+    if not model.auto or most <= headroom:
+        return most
+    return min(int(model.context_window * (own.threshold_ratio or model.threshold_ratio)), most - headroom)
 
 
 def _neutral(step: Sequence[_Node]) -> Message:
@@ -119,11 +162,20 @@ def _neutral(step: Sequence[_Node]) -> Message:
         texts=tuple(block.text for block in blocks if block.type == "text"),
         reasoning=tuple(block.text for block in blocks if block.type == "reasoning"),
         files=tuple(block.name or block.type for block in blocks if block.type in ("image", "file")),
+        media=_media(blocks),
+        from_host=message.role != "assistant" and source.kind not in USERS_WORDS,
+        directory=step[0].cwd,
         calls=tuple(_call(call, result) for call, result in _pairs(step)),
         time=step[0].time,
         model=f"{source.provider}/{source.model}" if source.model else "",
         usage=Usage(prompt=prompt, cached=usage.cache_read_tokens, output=usage.output_tokens) if prompt else None,
     )
+
+
+def _media(blocks: list[_Block]) -> tuple[Media, ...]:
+    """The log has an image's own size. In base64, every three bytes take four."""
+    images = (block.attachment for block in blocks if block.type == "image")
+    return tuple(Media(image.media_type, math.ceil(image.bytes / 3) * 4) for image in images)
 
 
 def _pairs(step: Sequence[_Node]) -> list[tuple[_Block, _Node | None]]:
@@ -135,7 +187,7 @@ def _pairs(step: Sequence[_Node]) -> list[tuple[_Block, _Node | None]]:
 def _call(call: _Block, result: _Node | None) -> Call:
     arguments = _arguments(call.arguments)
     views = call.name == "str_replace_editor" and arguments.get("command") == "view"
-    kind = Kind.READ if views else KINDS.get(call.name, Kind.OTHER)
+    kind = Kind.READ if views else KINDS.get(call.name) or guessed_kind(call.name, arguments)
     if not result:
         return make_call(call.name, kind, arguments, Status.RUNNING)
     texts = [block.text for block in result.message.content if block.type == "text"]
@@ -143,7 +195,8 @@ def _call(call: _Block, result: _Node | None) -> Call:
     failed = result.message.is_error or (kind is Kind.COMMAND and _FAILED_COMMAND.search(text))
     attachments = len(result.message.content) - len(texts)
     status = Status.FAILED if failed else Status.OK
-    return make_call(call.name, kind, arguments, status, text, attachments=attachments, time=result.time)
+    media = _media(result.message.content)
+    return make_call(call.name, kind, arguments, status, text, attachments=attachments, media=media, time=result.time)
 
 
 def _arguments(written: str) -> dict[str, Any]:
@@ -156,7 +209,7 @@ def _arguments(written: str) -> dict[str, Any]:
 
 
 def read_recording(values: list[Any]) -> Recording | None:
-    """The steps that a summary keeps are listed once, in the stretch before it."""
+    """The steps that a summary keeps stand in the stretch before it, and again after the summary."""
     match values:
         case [{"type": "session", "version": version, "createdAt": _}, *rest]:
             events = msgspec.convert(rest, list[_Event])
@@ -166,23 +219,42 @@ def read_recording(values: list[Any]) -> Recording | None:
         raise InputError(f"This DeepSeek Harness log is not in format {LOG_VERSION}, the only one that we read.")
     stretches: list[list[list[_Node]]] = [[]]
     reply: list[_Node] = []
+    originals: dict[str, _Node] = {}
+    cwd = values[0].get("cwd") or ""
     for event in events:
         replaces = event.surface_op != "append"
-        if event.type == "user/message":
-            stretches += [[]] if replaces else []
-            stretches[-1].append([_node({"message": event.data}, event)])
+        if event.type == "working-directory/change":
+            cwd = msgspec.convert(event.data, _Folder).cwd
+        elif event.type == "user/message":
+            step = [_node({"message": event.data}, event, cwd)]
+            if replaces:
+                stretches.append([step, *_kept(stretches[-1], event)])
+            else:
+                stretches[-1].append(step)
         elif event.type == "assistant/message" and not replaces:
-            stretches[-1].append(reply := [_node(event.data, event)])
+            stretches[-1].append(reply := [_node(event.data, event, cwd)])
         elif event.type == "tool/result":
-            result = _node(event.data, event)
-            reply += [] if replaces else [result]
+            result = _node(event.data, event, cwd)
+            original = originals.setdefault(result.message.id, result)
+            if replaces:  # A later summary names the replacement, which has taken the original's place.
+                original.seq = result.seq
+            else:
+                reply.append(result)
     return Recording(
         [list(map(_neutral, steps)) for steps in stretches], lambda edits: _rewritten(values, stretches[-1], edits)
     )
 
 
-def _node(data: Any, event: _Event) -> _Node:
-    return msgspec.structs.replace(msgspec.convert(data, _Node), time=event.time)
+def _node(data: Any, event: _Event, cwd: object) -> _Node:
+    node = msgspec.convert(data, _Node)
+    return msgspec.structs.replace(node, time=event.time, seq=event.seq, cwd=msgspec.convert(cwd, str))
+
+
+def _kept(steps: list[list[_Node]], summary: _Event) -> list[list[_Node]]:
+    """The steps after the last event that the summary stands for."""
+    end = summary.surface_op.end_seq if isinstance(summary.surface_op, _Replacement) else None
+    places = (at for at, step in enumerate(steps) if end is not None and any(node.seq == end for node in step))
+    return steps[next(places, len(steps)) + 1 :]
 
 
 def _rewritten(values: list[Any], steps: list[list[_Node]], edits: Sequence[Edit]) -> list[Any]:
@@ -200,27 +272,13 @@ def _rewritten(values: list[Any], steps: list[list[_Node]], edits: Sequence[Edit
     return list(map(edited, values))
 
 
-def _home() -> Path:
-    return Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser()
-
-
-def shim_files(project: Path | None) -> dict[Path, str]:
-    folder = _home() / "plugins" / "jev-compaction"
-    files = {folder / source: source for source in ("jev-compaction.ts", "dsh/index.ts", "dsh/steps.ts")}
-    return {} if project else {folder / "package.json": "dsh/manifest.json", **files}
-
-
-def register(project: Path | None, wanted: bool) -> None:
-    if project:
-        raise InputError("DeepSeek Harness has no plugins for one project. Install without --project.")
-    set_entry(_home() / "cordis.patch.yml", wanted)
-
-
 HOST = Host(
-    Abilities(actions=frozenset({Action.SHAPE, Action.TRUNCATE}), stores_cuts=True),
+    Abilities(actions=frozenset({Action.SHAPE, Action.TRUNCATE, Action.RESTORE}), stores_cuts=True),
     read_message,
     read_model,
     read_recording,
-    Setup("dsh", shim_files, register),
+    SETUP,
     PageSize(bytes=PAGE_BYTES, lines=PAGE_BYTES),
+    kinds=KINDS,
+    read_settings=read_settings,
 )

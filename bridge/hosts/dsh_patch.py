@@ -1,48 +1,90 @@
-"""Our entry in the patch list that DeepSeek Harness applies to every profile.
+"""Adds our rows to one of DeepSeek Harness's patch lists, and takes them out again.
 
-The file is the user's, with comments and `!!js` tags, so it is edited by the line and never parsed and dumped.
+The file is the user's, with comments and `!!js` tags, so it is edited as text and never parsed and dumped.
 The host does not start unless it holds a YAML list.
 """
 
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 from jev_transform.errors import InputError
 
-MODULE = "./plugins/jev-compaction/dsh/index.ts"
-ENTRY = f"- insert: [{{id: jev-compaction, name: {MODULE}}}]"
+HEADER = "# `jev-compaction install dsh` made this file. You may add patches of your own at the end.\n"
 EMPTY_LIST = "[]"
 
-
-def set_entry(path: Path, wanted: bool) -> None:
-    # Bytes that are not UTF-8 are written back as they were.
-    before = path.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n") if path.exists() else []
-    lines = _with_entry(before, path) if wanted else _without_entry(before, path)
-    if lines == before:
-        return
-    if any(lines):
-        path.write_text("\n".join(lines).rstrip("\n") + "\n", encoding="utf-8", errors="surrogateescape")
-    else:
-        path.unlink()
+_BOM = "\ufeff"
+_CONTENT = re.compile(r"^(?!---\s|---\Z)[ \t]*[^\s#].*", re.MULTILINE)
+# An item runs from a dash in the first column to its last indented line, across blank lines and comments.
+_ITEM = re.compile(
+    r"^-(?!--)[^\r\n]*(?:(?:\r?\n[ \t]*(?:#[^\r\n]*)?)*?\r?\n[ \t]+[^\s#][^\r\n]*)*(?:\r?\n)?", re.MULTILINE
+)
+_NOTATION = re.compile(r"""(?<!\S)(?:-|#.*)(?!\S)|[\s\[\]{},"']""")
 
 
-def _with_entry(lines: list[str], path: Path) -> list[str]:
-    content = _content(lines)
-    if any(MODULE in line for line in content):
-        return lines
-    if content == [EMPTY_LIST]:
-        return [ENTRY if line.rstrip() == EMPTY_LIST else line for line in lines]
-    if content and (not content[0].startswith("-") or "..." in content):
-        raise InputError(f"{path} is not a plain YAML list, so it is left as it is. Add this entry to it: {ENTRY}")
-    return [*(lines[:-1] if lines[-1:] == [""] else lines), ENTRY]
+class Row(NamedTuple):
+    id: str
+    module: str
+
+    def __str__(self) -> str:
+        """In the form that the host gives it when it saves the file, so that saving changes nothing."""
+        return f"- insert:\n    - id: {self.id}\n      name: {self.module}\n"
 
 
-def _without_entry(lines: list[str], path: Path) -> list[str]:
-    others = [line for line in lines if line.rstrip() != ENTRY]
-    if any(MODULE in line for line in _content(others)):
-        raise InputError(f"{path} names {MODULE} in an entry that we did not write. Remove it, and uninstall again.")
-    only_comments = any(others) and not _content(others)
-    return [EMPTY_LIST if line.rstrip() == ENTRY else line for line in lines] if only_comments else others
+class PatchList:
+    """Nothing is written before `save`, so that an error in one file leaves every file as it was."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Bytes that are not UTF-8 are written back as they were.
+        self._before = path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+        self._text = self._before.removeprefix(_BOM)
+
+    def names(self, module: str) -> bool:
+        """Whether any row loads this module. A patch that only configures such a row does not count."""
+        return any(module in item[0] and "insert" in item[0] for item in _ITEM.finditer(self._text))
+
+    def urls(self, module: str) -> list[str]:
+        """Every `file:` URL in this list that ends in this module."""
+        return re.findall(rf"file:\S*{re.escape(module)}", self._text)
+
+    def rename(self, old: str, new: str) -> None:
+        self._text = self._text.replace(old, new)
+
+    def add(self, row: Row) -> None:
+        """The row goes first, because a patch that configures it must come after it."""
+        text = self._text or HEADER + EMPTY_LIST + "\n"
+        written = str(row).replace("\n", "\r\n") if "\r\n" in text else str(row)
+        content = list(_CONTENT.finditer(text))
+        start = content[0].start() if content else len(text)
+        if len(content) == 1 and text.startswith(EMPTY_LIST, start):
+            self._text = text[:start] + written.rstrip() + text[start + len(EMPTY_LIST) :]
+        elif not content:
+            self._text = f"{text.rstrip()}\n{written}"
+        elif text.startswith("-", start) and all(line[0].rstrip() != "..." for line in content):
+            self._text = text[:start] + written + text[start:]
+        else:
+            raise InputError(f"{self.path} is not a plain YAML list, so it is left as it is. Add this to it:\n{row}")
+
+    def remove(self, row: Row) -> None:
+        """A row that the user has changed is theirs, and stays."""
+        text = self._text
+        if item := next((each for each in _ITEM.finditer(text) if _bare(each[0]) == _bare(str(row))), None):
+            rest = text[: item.start()] + text[item.end() :]
+            end = item.start() + len(re.sub(r"(?:\s+#[^\n]*)?\s*\Z", "", item[0]))
+            self._text = rest if _CONTENT.search(rest) else text[: item.start()] + EMPTY_LIST + text[end:]
+
+    def save(self) -> None:
+        text = _BOM * self._before.startswith(_BOM) + self._text
+        if text == self._before:
+            return
+        if text == HEADER + EMPTY_LIST + "\n":
+            self.path.unlink(missing_ok=True)
+        else:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.write_bytes(text.encode(errors="surrogateescape"))
 
 
-def _content(lines: list[str]) -> list[str]:
-    return [line.rstrip() for line in lines if line.strip() not in ("", "---") and not line.lstrip().startswith("#")]
+def _bare(item: str) -> str:
+    """What an item says, whether it is written on one line or on several."""
+    return _NOTATION.sub("", item)

@@ -5,6 +5,7 @@ A step is a list: one message, then the results of its calls.
 
 import os
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from msgspec import Raw, Struct
 
 from bridge.hosts import Host, Recording, Setup
 from bridge.hosts.pairing import results_for
+from bridge.hosts.pi_model import read_model
+from bridge.hosts.pi_settings import read_settings
 from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.transcript import Call, Kind, Message, Status, Usage
+from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.transcript import Call, Kind, Media, Message, Status, Usage
 from jev_transform.errors import InputError
-from jev_transform.provider.model import Model
 from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.cuts import Action, Edit
 
@@ -40,15 +43,13 @@ class _Block(Struct, rename="camel"):
     id: str = ""
     name: str = ""
     arguments: Any = None
+    mime_type: str = ""
+    data: str = ""
+    size: int = 0
+    """The length of `data`, which the shim sends in its place."""
     text_signature: str | None = None
     thinking_signature: str | None = None
     thought_signature: str | None = None
-
-
-class _Cost(Struct, rename="camel"):
-    input: float = 0
-    cache_read: float = 0
-    cache_write: float = 0
 
 
 class _Usage(Struct, rename="camel"):
@@ -86,41 +87,23 @@ class _Entry(Struct, rename="camel"):
     message: _Message | None = None
     summary: str = ""
     content: Any = None
-
-
-class _Model(Struct, rename="camel"):
-    provider: str = ""
-    id: str = ""
-    api: str = ""
-    cost: _Cost = msgspec.field(default_factory=_Cost)
-    limit: int = 0
-    supports_mid_convo_effort: bool = False
+    timestamp: str = ""
+    first_kept_entry_id: str | None = None
+    first_kept_entry_index: int | None = None
+    """Format 1 has no ids, and names the line."""
 
 
 _Step = list[tuple[int, _Message]]
 """A step's messages in a file, each with the number of its line."""
 
 _step_decoder = msgspec.json.Decoder(list[_Message])
-_model_decoder = msgspec.json.Decoder[_Model | None](_Model | None)
 
 
 def read_message(raw: Raw) -> Message:
     return _neutral(_step_decoder.decode(raw))
 
 
-def read_model(raw: Raw) -> Model:
-    model = _model_decoder.decode(raw) or _Model()
-    return Model(
-        id=f"{model.provider}/{model.id}" if model.id else "",
-        input_price=model.cost.input,
-        cache_read_price=model.cost.cache_read,
-        cache_write_price=model.cost.cache_write,
-        context_limit=max(0, model.limit),
-        drops_stale_thinking=model.api == "anthropic-messages" and model.supports_mid_convo_effort,
-    )
-
-
-def _neutral(step: Sequence[_Message]) -> Message:
+def _neutral(step: Sequence[_Message], directory: str = "") -> Message:
     message, blocks = step[0], step[0].blocks
     texts = [*(block.text for block in blocks), message.summary, message.command, message.output]
     calls = [block for block in blocks if block.type == "toolCall"]
@@ -132,6 +115,9 @@ def _neutral(step: Sequence[_Message]) -> Message:
         texts=tuple(filter(None, texts)),
         reasoning=tuple(block.thinking for block in blocks if block.type == "thinking"),
         files=tuple(block.type for block in blocks if block.type == "image"),
+        media=_media(blocks),
+        from_host=message.role not in ("user", "assistant"),
+        directory=directory,
         calls=tuple(map(_call, calls, results)),
         signed=any(block.text_signature or block.thinking_signature or block.thought_signature for block in blocks),
         opaque=any(block.type not in UNDERSTOOD_BLOCKS for block in blocks),
@@ -141,8 +127,12 @@ def _neutral(step: Sequence[_Message]) -> Message:
     )
 
 
+def _media(blocks: list[_Block]) -> tuple[Media, ...]:
+    return tuple(Media(block.mime_type, block.size or len(block.data)) for block in blocks if block.type == "image")
+
+
 def _call(call: _Block, result: _Message | None) -> Call:
-    kind = KINDS.get(call.name, Kind.OTHER)
+    kind = KINDS.get(call.name) or guessed_kind(call.name, call.arguments)
     if not result:
         return make_call(call.name, kind, call.arguments, Status.RUNNING)
     texts = [block.text for block in result.blocks if block.type == "text"]
@@ -153,30 +143,35 @@ def _call(call: _Block, result: _Message | None) -> Call:
         Status.FAILED if result.is_error else Status.OK,
         "\n".join(texts),
         attachments=len(result.blocks) - len(texts),
+        media=_media(result.blocks),
         time=result.timestamp,
     )
 
 
 def read_recording(values: list[Any]) -> Recording | None:
-    """The steps that a summary keeps are listed once, in the stretch before it."""
+    """The steps that a summary keeps stand in the stretch before it, and again after the summary."""
     match values:
-        case [{"type": "session", "id": str(), "timestamp": str(), "cwd": str()}, *_]:
+        case [{"type": "session", "id": str(), "timestamp": str(), "cwd": str(directory)}, *_]:
             entries = msgspec.convert(values, list[_Entry])
         case _:
             return None
     stretches: list[list[_Step]] = [[]]
     reply: _Step = []
-    for line in _active_branch(entries):
-        if entries[line].type == "compaction":
-            stretches.append([])
+    branch = _active_branch(entries)
+    steps: list[_Step] = []
+    for line in branch:
         message = _sent(entries[line])
-        if message and message.role == "toolResult":
+        if message and entries[line].type == "compaction":
+            kept = _lines_kept(entries, branch, line)
+            stretches.append([[(line, message)], *(step for step in steps if step[0][0] in kept)])
+        elif message and message.role == "toolResult":
             reply.append((line, message))
         elif message:
-            stretches[-1].append([(line, message)])
-            reply = stretches[-1][-1] if message.role == "assistant" else reply
+            steps.append([(line, message)])
+            stretches[-1].append(steps[-1])
+            reply = steps[-1] if message.role == "assistant" else reply
     return Recording(
-        [[_neutral([message for _, message in step]) for step in steps] for steps in stretches],
+        [[_neutral([message for _, message in step], directory) for step in stretch] for stretch in stretches],
         lambda edits: _rewritten(values, stretches[-1], edits),
     )
 
@@ -195,12 +190,20 @@ def _active_branch(entries: list[_Entry]) -> list[int]:
     return branch[::-1]
 
 
+def _lines_kept(entries: list[_Entry], branch: list[int], summary: int) -> set[int]:
+    """The lines of the branch from the first one that this summary keeps."""
+    name, index = entries[summary].first_kept_entry_id, entries[summary].first_kept_entry_index
+    firsts = (at for at, line in enumerate(branch) if (entries[line].id == name if name else line == index))
+    return set(branch[next(firsts, len(branch)) :])
+
+
 def _sent(entry: _Entry) -> _Message | None:
     """What an entry adds to the conversation, before any `context_edit`."""
     if entry.type in ("compaction", "branch_summary"):
-        return _Message("user", entry.summary)
+        time = int(datetime.fromisoformat(entry.timestamp).timestamp() * 1000) if entry.timestamp else None
+        return _Message(entry.type, entry.summary, time)
     if entry.type == "custom_message":
-        return msgspec.convert({"role": "user", "content": entry.content}, _Message)
+        return msgspec.convert({"role": "custom", "content": entry.content}, _Message)
     message = entry.message
     return None if not message or message.role == "system" or message.exclude_from_context else message
 
@@ -246,8 +249,16 @@ def _with_content(entry: dict[str, Any], content: list[Any] | None) -> dict[str,
 def shim_files(project: Path | None) -> dict[Path, str]:
     own = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
     folder = (project / ".pi" if project else own) / "extensions" / "jev-compaction"
-    files = {folder / source: source for source in ("jev-compaction.ts", "pi/index.ts", "pi/steps.ts")}
+    files = {folder / source: source for source in ("jev-compaction.ts", "pi/index.ts", "pi/steps.ts", "pi/changes.ts")}
     return {folder / "package.json": "pi/manifest.json", **files}
 
 
-HOST = Host(Abilities(stores_cuts=True), read_message, read_model, read_recording, Setup("pi", shim_files))
+HOST = Host(
+    Abilities(stores_cuts=True),
+    read_message,
+    read_model,
+    read_recording,
+    Setup("pi", shim_files),
+    kinds=KINDS,
+    read_settings=read_settings,
+)

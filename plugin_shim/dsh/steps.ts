@@ -21,35 +21,62 @@ export function surfaceSteps(session: Json): Step[] {
 
 /** A step for every result in the log: the originals, and what any plugin put in their place. */
 export function storedSteps(session: Json): Step[] {
-  const replies = new Map<string, Json>()
-  return session.snapshotEvents().flatMap((event: Json) => {
+  const latest = new Map<string, Step>()
+  const stepEndingIn = new Map<number, Step>()
+  for (const event of session.snapshotEvents()) {
     const place = `${event.data.turn}:${event.data.step}`
-    if (event.type === "assistant/message") replies.set(place, event)
-    return event.type === "tool/result" && replies.has(place) ? [[replies.get(place), event]] : []
-  })
+    if (event.type === "assistant/message") latest.set(place, [event])
+    if (event.type !== "tool/result") continue
+    const [siblings, replaced] = [latest.get(place), stepEndingIn.get(event.surfaceOp?.startSeq)]
+    if (replaced) stepEndingIn.set(event.seq, [replaced[0], event])
+    else if (siblings) stepEndingIn.set(event.seq, [withOneCall(siblings, event), event])
+    if (!replaced) siblings?.push(event)
+  }
+  return [...stepEndingIn.values()]
 }
 
-/** A step as the worker reads it, without the bulk that the model never sees. */
-export function slim(step: Step): Json[] {
-  return step.map((event) => {
-    const { role, content, toolCallId, isError, source } = messageOf(event)
-    const message = { role, content, toolCallId, isError, source: { provider: source?.provider, model: source?.model } }
-    return { time: event.time, usage: event.data.usage, message }
-  })
+/** The reply with only the call that this result answers. Calls that share an id get their results in order. */
+function withOneCall([reply, ...earlier]: Step, result: Json): Json {
+  const { toolCallId } = result.data.message
+  const { message } = reply.data
+  const calls = message.content.filter(({ type, id }: Json) => type === "tool-call" && id === toolCallId)
+  const nth = earlier.filter(({ data }) => data.message.toolCallId === toolCallId).length
+  return { ...reply, data: { ...reply.data, message: { ...message, content: calls.slice(nth, nth + 1) } } }
 }
 
-/** The event that holds the result of a step's nth call. */
+/** Steps as the worker reads them: each with its working folder, and without the bulk that the model never sees. */
+export function slimmed(session: Json, steps: Step[]): Json[][] {
+  const moves = session.snapshotEvents().filter(({ type }: Json) => type === "working-directory/change")
+  const folderAt = (seq = Infinity) => moves.findLast((move: Json) => move.seq < seq)?.data.cwd ?? session.header.cwd
+  return steps.map((step) =>
+    step.map((event) => {
+      const { role, content, toolCallId, isError, source } = messageOf(event)
+      const { kind, provider, model } = source ?? {}
+      const message = { role, content, toolCallId, isError, source: { kind, provider, model } }
+      return { time: event.time, usage: event.data.usage, cwd: folderAt(step[0].seq), message }
+    }),
+  )
+}
+
+/** The event that holds the result of a step's nth call. Calls that share an id get their results in order. */
 function resultOf([reply, ...results]: Step, nth: number): Json {
-  const call = reply.data.message.content.filter((block: Json) => block.type === "tool-call")[nth]
-  return results.find(({ data }) => data.message.toolCallId === call.id)
+  const calls = reply.data.message.content.filter((block: Json) => block.type === "tool-call")
+  const earlier = calls.slice(0, nth).filter(({ id }: Json) => id === calls[nth].id)
+  return results.filter(({ data }) => data.message.toolCallId === calls[nth].id)[earlier.length]
 }
 
-export const ACTIONS = ["shape", "truncate"]
+/** What a result held before we cut it. That is the original, unless another plugin had changed it. */
+function uncut(session: Json, event: Json): Json[] {
+  const { content } = event.data.message
+  const isOurs = event.surfaceOp?.op === "replace" && /\[jev: this call ran; [^\n]*\]$/.test(content[0]?.text ?? "")
+  return isOurs ? uncut(session, session.eventAt(event.surfaceOp.startSeq)) : content
+}
 
-/** Only inside a turn: the host refuses to reload a log with a replacement between two. */
-export function storeEdits(session: Json, meter: Json, steps: Step[], edits: Edit[]) {
-  for (const { message, call = 0, text } of edits) {
-    const event = resultOf(steps[message], call)
+export const ACTIONS = ["shape", "truncate", "restore"]
+
+/** Call this only inside a turn: the host refuses to reload a log that has a replacement between two turns. */
+export function store(session: Json, meter: Json, steps: Step[], edits: Edit[], restores: Json[]) {
+  function replace(event: Json, content: Json[]) {
     const { seq, data } = event
     session.append("compaction/prune", {
       shadowedRange: { start: seq, end: seq },
@@ -58,8 +85,13 @@ export function storeEdits(session: Json, meter: Json, steps: Step[], edits: Edi
     })
     session.append(
       "tool/result",
-      { ...data, message: { ...data.message, content: [{ type: "text", text }] } },
+      { ...data, message: { ...data.message, content } },
       { surfaceOp: { op: "replace", startSeq: seq, endSeq: seq }, sourceEventSeqs: [seq] },
     )
+  }
+  for (const { message, call = 0, text } of edits) replace(resultOf(steps[message], call), [{ type: "text", text }])
+  for (const { message, call } of restores) {
+    const event = resultOf(steps[message], call)
+    replace(event, uncut(session, event))
   }
 }

@@ -39,6 +39,13 @@ class Pi(Machine):
     def turn(self, prompt, *options):
         self.execute(*self.command, *self.model_option, *options, "--print", prompt)
 
+    def offer_only(self, tool):
+        self.command += ["--tools", tool]
+
+    def type_between_turns(self, *lines):
+        with self.attached() as type_line:
+            return [type_line(line)[-1]["message"] for line in lines]
+
     def command_printing(self, text):
         (self.project / "output").write_text(text)
         return Say(calls=[("bash", {"command": 'echo "$(< output)"'})])

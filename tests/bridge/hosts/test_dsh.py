@@ -5,16 +5,13 @@ import msgspec
 import pytest
 
 from bridge.hosts import dsh
-from bridge.hosts.dsh_patch import ENTRY, MODULE
-from bridge.hosts.installing import install, state_of, uninstall
-from jev_transform.conversation.transcript import Kind, Status, Usage
+from jev_transform.conversation.transcript import Kind, Media, Status, Usage
 from jev_transform.errors import InputError
 from jev_transform.sessions.cuts import Action, Edit
 from tests.damage import DAMAGES, damaged
 
 HEADER = {"type": "session", "version": 4, "id": "s", "createdAt": 1, "cwd": "/project"}
 REPLACE = {"op": "replace", "startSeq": 1, "endSeq": 1}
-SETUP = dsh.HOST.setup
 
 
 def user(text, operation="append"):
@@ -37,12 +34,6 @@ def result(name, text, operation="append"):
 def only_call(*events):
     [[step]] = dsh.read_recording([HEADER, *events]).stretches
     return step.calls[0]
-
-
-@pytest.fixture
-def patch(tmp_path, monkeypatch):
-    monkeypatch.setenv("DSH_HOME", str(tmp_path))
-    return tmp_path / "cordis.patch.yml"
 
 
 def test_a_log_gives_the_originals_in_stretches_between_summaries():
@@ -86,44 +77,60 @@ def test_a_damaged_file_ends_in_one_of_our_errors_or_can_be_pruned():
                 recording.rewrite([Edit(Action.TRUNCATE, at, 0, "a") for at, step in steps if step.calls])
 
 
-@pytest.mark.parametrize(("window", "output", "limit"), [(10**6, 256_000, 678_464), (10**6, 8000, 800_000), (0, 0, 0)])
-def test_the_limit_is_where_the_host_would_summarise(window, output, limit):
-    assert dsh.read_model(json.dumps({"contextWindow": window, "maxTokens": output})).context_limit == limit
+OWN_POLICY = {"provider": "p", "model": "m", "thresholdRatio": 0.5}
 
 
-@pytest.mark.parametrize("own", ["# Mine.\n[]\n", "---\n# Mine.\n- id: hmr\n  disabled: !!js process.env.CI\n"])
-def test_installing_twice_adds_one_entry_and_uninstalling_restores_the_users_patches(patch, own):
-    patch.write_text(own)
-    install(SETUP, None)
-    install(SETUP, None)
-    assert patch.read_text() == own.removesuffix("[]\n") + f"{ENTRY}\n"
-    uninstall(SETUP, None)
-    assert patch.read_text() == own
+@pytest.mark.parametrize(
+    ("record", "limit"),
+    [
+        ({"maxTokens": 256_000}, 678_464),
+        ({}, 800_000),
+        ({"thresholdRatio": 1, "headroomTokens": 2000}, 990_000),
+        ({"modelPolicies": [{**OWN_POLICY, "model": "another", "thresholdRatio": 0.1}, OWN_POLICY]}, 500_000),
+        ({"auto": False}, 992_000),
+        ({"contextWindow": 32_768}, 24_768),
+        ({"contextWindow": 0}, 0),
+    ],
+)
+def test_the_limit_is_where_the_host_would_summarise_or_else_what_the_model_takes(record, limit):
+    usual = {"provider": "p", "model": "m", "contextWindow": 10**6, "maxTokens": 8000}
+
+    assert dsh.read_model(json.dumps(usual | record)).context_limit == limit
 
 
-def test_a_patch_file_that_we_made_is_removed_again(patch):
-    install(SETUP, None)
-    assert (patch.parent / MODULE).exists()
-    uninstall(SETUP, None)
-    assert not patch.exists()
+def numbered(*events):
+    return [HEADER, *({**event, "seq": seq} for seq, event in enumerate(events))]
 
 
-def test_a_patch_list_that_a_line_cannot_be_added_to_is_left_alone(patch):
-    patch.write_text("[{id: hmr, disabled: true}]\n")
-    with pytest.raises(InputError, match="Add this entry"):
-        install(SETUP, None)
-    assert patch.read_text() == "[{id: hmr, disabled: true}]\n"
+@pytest.mark.parametrize("last_summarised", [2, 5], ids=["a result", "its replacement"])
+def test_the_steps_that_a_summary_keeps_follow_it(last_summarised):
+    steps = [user("Go."), reply("1"), result("1", "A"), reply("2"), result("2", "B")]
+    replaced = [result("1", "cut", REPLACE)] if last_summarised == 5 else []
+    summary = user("So far.", {**REPLACE, "endSeq": last_summarised})
+    _, (first, *rest) = dsh.read_recording(numbered(*steps, *replaced, summary, reply("3"), result("3", "C"))).stretches
+
+    assert (first.texts, [step.calls[0].result for step in rest]) == (("So far.",), ["B", "C"])
 
 
-def test_the_shim_stays_while_an_entry_of_the_users_own_loads_it(patch):
-    install(SETUP, None)
-    patch.write_text(f"- insert:\n    - id: mine\n      name: {MODULE}\n")
-    with pytest.raises(InputError, match="Remove it"):
-        uninstall(SETUP, None)
-    assert state_of(SETUP, None) == "current"
+def test_a_step_knows_its_folder_its_images_and_who_wrote_it():
+    moved = {"type": "working-directory/change", "data": {"cwd": "/project/api"}}
+    notice, image = user("The folder changed."), result("2", "An image.")
+    notice["data"]["source"] = {"kind": "working-directory"}
+    attachment = {"mediaType": "image/png", "bytes": 3000}
+    image["data"]["message"]["content"].append({"type": "image", "attachment": attachment})
+    [steps] = dsh.read_recording(numbered(user("Go."), reply("1"), moved, notice, reply("2"), image)).stretches
+
+    assert [(step.directory, step.from_host) for step in steps] == [
+        ("/project", False),
+        ("/project", False),
+        ("/project/api", True),
+        ("/project/api", False),
+    ]
+    assert steps[-1].calls[0].media == (Media("image/png", 4000),)
 
 
-def test_there_is_no_install_for_one_project(patch, tmp_path):
-    with pytest.raises(InputError, match="without --project"):
-        install(SETUP, tmp_path)
-    assert uninstall(SETUP, tmp_path) == []
+@pytest.mark.parametrize(
+    ("tool", "kind"), [("read_file", Kind.READ), ("write_file", Kind.EDIT), ("AskUser", Kind.QUESTION)]
+)
+def test_a_plugins_tool_is_guessed_by_its_name(tool, kind):
+    assert only_call(reply("1", tool), result("1", "A")).kind is kind

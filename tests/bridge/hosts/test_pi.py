@@ -1,15 +1,22 @@
 import json
 from contextlib import suppress
 
+import anyio
 import msgspec
 import pytest
 
 from bridge.hosts import pi
 from bridge.hosts.installing import install, state_of
 from bridge.hosts.session_files import read_session_file
-from jev_transform.conversation.transcript import Kind, Status, Usage
+from jev_transform.config.settings import Settings
+from jev_transform.conversation.transcript import Kind, Media, Status, Usage
+from jev_transform.engine import Engine
 from jev_transform.errors import InputError
+from jev_transform.request import Request, Trigger
+from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.sessions.session import Session
+from jev_transform.store.ledger import Ledger
 from tests.damage import DAMAGES, damaged
 from tests.paths import CORPUS, needs_corpus
 
@@ -62,11 +69,55 @@ def test_only_the_active_branch_is_read_and_with_its_originals():
     assert results_in(values) == [["B"]]
 
 
-def test_a_summary_starts_a_stretch():
+@pytest.mark.parametrize(
+    ("kept", "after"),
+    [({"firstKeptEntryId": "4"}, ["B", "C"]), ({"firstKeptEntryIndex": 2}, ["A", "B", "C"]), ({}, ["C"])],
+    ids=["by id", "by line, in format 1", "none"],
+)
+def test_the_steps_that_a_summary_keeps_follow_it(kept, after):
+    summary = {"type": "compaction", "summary": "So far.", **kept}
+    values = session(user("Go."), reply("a"), result("A"), reply("b"), result("B"), summary, reply("c"), result("C"))
+    assert results_in(values) == [["A", "B"], after]
+    first = pi.read_recording(values).stretches[1][0]
+    assert (first.texts, first.from_host) == (("So far.",), True)
+
+
+def test_a_second_summary_can_keep_steps_from_before_the_first_and_they_can_be_pruned():
     summary = {"type": "compaction", "summary": "So far.", "firstKeptEntryId": "2"}
-    values = session(user("Go."), reply("a"), result("A"), summary, reply("b"), result("B"))
-    assert results_in(values) == [["A"], ["B"]]
-    assert pi.read_recording(values).stretches[1][0].texts == ("So far.",)
+    values = session(user("Go."), reply("a"), result("A"), summary, reply("b"), result("B"), summary)
+    assert results_in(values) == [["A"], ["A", "B"], ["A", "B"]]
+    assert results_in(pi.read_recording(values).rewrite([Edit(Action.TRUNCATE, 1, 0, "a")]))[-1] == ["a", "B"]
+
+
+@pytest.mark.parametrize("tool", ["ask_user_question", "AskUserQuestion", "ask_followup_question"])
+def test_the_users_answer_to_an_extensions_question_is_never_cut(tool):
+    def step(name, arguments, text):
+        asking = reply("")
+        asking["message"]["content"] = [{"type": "toolCall", "id": "same", "name": name, "arguments": arguments}]
+        return asking, result(text)
+
+    def is_cut(name):
+        answer = step(name, {"question": "How?"}, "Leave the invoices alone, whatever else you do. " * 200)
+        later = [entry for number in range(12) for entry in step("bash", {"command": f"make {number}"}, "Made.")]
+        conversation = Session("s", Abilities(recall=True))
+        conversation.update(pi.read_recording(session(user("Go."), *answer, *later, user("Next."))).stretches[0])
+        engine = Engine(Settings(compaction_threshold=0), None, Ledger())
+        outcome = anyio.run(engine.step, conversation, Request(now=10**9, trigger=Trigger.FORCED))
+        return any(edit.message == 1 for edit in outcome.edits)
+
+    assert (is_cut(tool), is_cut("grep")) == (False, True)
+
+
+def test_a_step_knows_its_folder_its_images_and_who_wrote_it():
+    image, note = result("An image."), {"type": "custom_message", "content": "Read PLAN.md."}
+    image["message"]["content"].append({"type": "image", "mimeType": "image/png", "data": "A" * 400})
+    shell = {"type": "message", "message": {"role": "bashExecution", "command": "ls", "output": "PLAN.md"}}
+    [steps] = pi.read_recording(session(user("Go."), note, shell, reply("a"), image)).stretches
+
+    assert [step.from_host for step in steps] == [False, True, True, False]
+    assert (steps[-1].directory, steps[-1].calls[0].media) == ("/project", (Media("image/png", 400),))
+    from_shim = {"role": "user", "content": [{"type": "image", "mimeType": "image/png", "size": 400}]}
+    assert pi.read_message(json.dumps([from_shim])).media == (Media("image/png", 400),)
 
 
 def test_the_pruned_copy_keeps_its_tree_and_leaves_no_result_without_its_call():
@@ -108,6 +159,27 @@ def test_the_model_has_pis_prices_and_limit():
     assert not pi.read_model(json.dumps(record)).drops_stale_thinking
 
 
+@pytest.mark.parametrize(
+    ("compaction", "limit"),
+    [
+        ({}, 183_616),
+        ({"reserveTokens": 0}, 200_000),
+        ({"reserveTokens": 50_000, "modelOverrides": {"p/another": {"reserveTokens": 1}}}, 150_000),
+        ({"reserveTokens": 50_000, "modelOverrides": {"p/m": {"reserveTokens": 80_000}}}, 120_000),
+        ({"reserveTokens": 50_000, "enabled": False}, 192_000),
+    ],
+)
+def test_the_limit_follows_the_users_own_reserve(compaction, limit):
+    record = {"selected": "p/m", "contextWindow": 200_000, "maxTokens": 8000, "compaction": compaction}
+    assert pi.read_model(json.dumps(record)).context_limit == limit
+
+
+def test_the_model_has_pis_price_tier_and_the_time_of_the_last_warming():
+    cost = {"input": 2, "tiers": [{"inputTokensAbove": 272_000, "input": 4}]}
+    model = pi.read_model(json.dumps({"cost": cost, "warmedAt": 77}))
+    assert (model.tier_start, model.tier_factor, model.warm_until) == (272_000, 2, 77)
+
+
 def test_the_shim_goes_where_pi_is_told_to_keep_its_files(tmp_path, monkeypatch):
     monkeypatch.setenv("PI_CODING_AGENT_DIR", str(tmp_path))
     assert tmp_path / "extensions/jev-compaction/package.json" in install(pi.HOST.setup, None)
@@ -118,8 +190,16 @@ def test_the_shim_goes_where_pi_is_told_to_keep_its_files(tmp_path, monkeypatch)
 @pytest.mark.parametrize(
     ("name", "calls", "stretches"), [("auth-go-01", 194, 1), ("pi-mono-01", 454, 3), ("pi-mono-02", 391, 1)]
 )
-def test_recorded_sessions_count_each_call_once(name, calls, stretches):
+def test_recorded_sessions_have_all_their_calls(name, calls, stretches):
     host, recording = read_session_file(CORPUS / "pi" / f"{name}.jsonl.gz")
     assert host is pi.HOST
     assert len(recording.stretches) == stretches
-    assert sum(len(message.calls) for stretch in recording.stretches for message in stretch) == calls
+    assert (
+        sum(
+            len(message.calls)
+            for message in {
+                (each.time, each.role): each for stretch in recording.stretches for each in stretch
+            }.values()
+        )
+        == calls
+    )
