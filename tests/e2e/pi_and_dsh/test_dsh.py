@@ -77,6 +77,23 @@ def test_the_rows_config_is_obeyed_and_a_projects_env_file_is_not(host):
     assert not projects.received
 
 
+def test_jev_shapes_only_the_runs_that_it_finds_routine_and_the_trigger_ratio_starts_the_cutting(host):
+    def lines(word):
+        return "".join(f"{word} item {number} of the batch, token=zebra{number}\n" for number in range(150))
+
+    with JevDouble(rate_run=lambda question: (0.9, 0.1) if "Run r0" in question else (0.5, 0.5)) as jev:
+        host.env |= jev.env
+        trigger = {"contextRatio": 0.02, "minSurfaceTokens": 0}
+        configure(host, {"resultShaping": {"enabled": "jev"}, "trigger": trigger, "mode": "room"})
+        output = lines("Imported") + lines("Rejected by the server:")
+        requests = host.run("Import.", [host.command_printing(output), *rereads(host, 12), DONE])
+
+    [shaped] = results(requests[1])
+    assert shaped.count("Imported item") < 10 and shaped.count("Rejected") == 150
+    assert "Imported item" in jev.received[0].body["state"] and "zebra" not in jev.received[0].body["state"]
+    assert len(cut(requests[5])) == 1 < len(cut(requests[-1]))
+
+
 def test_a_profile_that_was_made_after_the_install_is_pruned_too(host, jev):
     (host.folder / "profiles/headless/cordis.patch.yml").unlink()
 
