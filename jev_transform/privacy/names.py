@@ -3,14 +3,14 @@
 import re
 from enum import IntEnum
 
-HINT = r"key|token|secret|pass|pwd|pw|cred|auth|sig|cookie|pat|psk|contrase"
+HINT = r"key|token|secret|pass|pwd|pw|cred|auth|sig|cookie|pat|psk|jwt|bearer|contrase"
 """Every name that says "secret" holds one of these, so that other words need no closer look."""
 
 _WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]++|[A-Z]+(?![a-z])")
 _KEY_OWNERS = "api|app|access|secret|private|priv|auth|license|master|signing|encryption|client|account|service|db"
 _PASSWORD = re.compile(r"pass(?:word|wd|phrase|code)|contrase[nñ]a|(?<!by)(?<!com)pass$|^(?:pwd|pw|psk)$")
 _SECRET = re.compile(
-    rf"secret(?!ar)|token$|credential|^(?:creds?|auth|authorization|cookies?|pat)$|(?:{_KEY_OWNERS})keys?"
+    rf"secret(?!ar)|token$|credential|^(?:creds?|auth|authorization|cookies?|pat|jwt|bearer)$|(?:{_KEY_OWNERS})keys?"
 )
 _MAYBE = re.compile(r"(?<!mon)(?<!hot)keys?$|tokens$|^(?:sig|signature)$")
 _ABOUT_A_SECRET = frozenset(

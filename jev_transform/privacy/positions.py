@@ -48,16 +48,23 @@ _REST_OF_LINE = re.compile(r"[^\n]++")
 _REST_OF_HEADER = re.compile(r"""[^\n"']++""")
 _REST_OF_ELEMENT = re.compile(r"[^<\n]++")
 
+# What stands where a value would, and is none: a reference to a variable, a type, or a word of a language.
+_PLACEHOLDER = r"""(?:
+    \$[A-Z_][A-Z0-9_]{0,80} | \$\{[\w.{\ ]{1,80}\}{1,2} | \[masked\] | [{\[(] | \[\] | \{\} | \.\.\.
+    | (?i:true|false|null|none|nil|undefined|str|string|int|number|bool|boolean|any|await|new|lambda)
+)"""
 _NO_VALUE = re.compile(
-    rf"""{_QUOTE}?(?:
-        \$[A-Z_][A-Z0-9_]{{0,80}}|\$\{{[\w.{{\ ]{{1,80}}\}}{{1,2}}|\[masked\]|[{{\[(]|\[\]|\{{\}}|\.\.\.
-        |(?i:true|false|null|none|nil|undefined|str|string|int|number|bool|boolean|any|await|new|lambda)
-    )?(?:{_QUOTE}(?![\w"'])|[,;)\]}}]{{0,3}}(?:\s|\Z))
-    | \$\( | (?:process\.env|os\.environ|os\.getenv)\b""",
+    rf"""
+      (?P<quote>{_QUOTE}){_PLACEHOLDER}?(?P=quote)(?![\w"'])
+    | {_PLACEHOLDER}{_QUOTE}(?![\w"'])
+    | {_PLACEHOLDER}?[,;)\]}}]{{0,3}}(?:\s|\Z)
+    | "?\$\( | (?:process\.env|os\.environ|os\.getenv)\b
+    """,
     re.VERBOSE,
 )
 _CODE = re.compile(r"[A-Za-z_][A-Za-z_.]{0,80}[(\[]|(?:self|this)\.|[({]")
 _SETTER = re.compile(r"(?:\b(?:set|setx|setenv|config|ENV|ARG|define|login \S{1,60})(?: -{1,2}\w{1,20}){0,3}) \S*\Z")
+_SURE_SETTER = re.compile(r"\b(?:config(?:ure)?[ :]set|login \S{1,60})(?: -{1,2}\w{1,20}){0,3} \Z")
 _MIXED = re.compile(r"(?=[^/]*+\Z)(?=\D*+\d)(?=[^A-Za-z]*+[A-Za-z])")
 _HEADERS = ("authorization", "cookie")
 
@@ -75,6 +82,9 @@ _FIXED_PLACES = [
         rf"\b(?:mysql|mysqldump|mysqladmin|mariadb|sshpass|mongosh|mongo|7z|login){_SAME_COMMAND}-p ?{_ARGUMENT}",
         rf"\b(?:sqlcmd|zip|unzip){_SAME_COMMAND}-P ?{_ARGUMENT}",
         rf"\b(?:redis-cli|https?(?= )){_SAME_COMMAND}-a {_ARGUMENT}",
+        r"""(?<![\w-])(?:-u ?|--user[ =])["']?([\w-]{16,}+):""",  # Some services take a key as the user's name.
+        rf"\bssh-keygen{_SAME_COMMAND}-[NP] {_ARGUMENT}",
+        rf"(?:\bvault login|(?:-stdin|--with-token) ?<<<) ?{_ARGUMENT}",
         rf"\bldap[a-z]{{3,6}}{_SAME_COMMAND}-w {_ARGUMENT}",
         rf"\bsecret set{_SAME_COMMAND}(?:-b|--body)[ =]{_ARGUMENT}",
         r"\b(?:echo|printf) ([^|\n]{1,300}+)\|[^|\n]{0,200}?(?:-stdin|--with-token|sudo -S|chpasswd|secret )",
@@ -101,6 +111,8 @@ def _value_after(name: re.Match[str]) -> re.Match[str] | None:
     secrecy = secrecy_of(name[0]) if link else Secrecy.NONE
     if not (link and secrecy):
         return None
+    if name[0].lower() == "key":  # In a sentence, the word before it is part of the name: "my API key is".
+        secrecy = max(secrecy, secrecy_of("_".join([*_before(name).split()[-1:], name[0]])))
     start = link.end()
     if link["element"]:
         opens = secrecy > Secrecy.MAYBE and text[name.start() - 1 : name.start()] == "<"
@@ -137,11 +149,16 @@ def _is_bound(name: re.Match[str], link: re.Match[str]) -> bool:
     """Whether the syntax makes what follows this name its value, and not just the next word."""
     if link["assigned"] or name[0].startswith("-"):
         return link["prose"] is None
-    before = name.string[max(0, name.start() - 100) : name.start()]
     if link["listed"]:
-        return before.rstrip("\"'`\\").endswith("(")
-    return _SETTER.search(before) is not None and (not name[0].isalpha() or name[0].isupper() or "login " in before)
+        return _before(name).rstrip("\"'`\\").endswith("(")
+    # After a word as common as "set", only a name that is no ordinary word counts.
+    is_identifier = not name[0].isalpha() or name[0].isupper()
+    return (_SETTER if is_identifier else _SURE_SETTER).search(_before(name)) is not None
+
+
+def _before(name: re.Match[str]) -> str:
+    return name.string[max(0, name.start() - OPENING_CHARS) : name.start()]
 
 
 def _begins_line(name: re.Match[str]) -> bool:
-    return not name.string[max(0, name.start() - 40) : name.start()].rpartition("\n")[2].strip()
+    return not _before(name).rpartition("\n")[2].strip()

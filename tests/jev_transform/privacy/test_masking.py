@@ -82,6 +82,12 @@ def sent(messages, **settings):
         f"redis-cli -h db -a {WORD} ping",
         f"echo {WORD} | docker login -u me --password-stdin",
         f"gh secret set DEPLOY --body {WORD}",
+        f"pnpm config set token {WORD}",
+        f"curl -u {WORD}x: localhost",
+        f"my API key is {WORD}",
+        f"gh auth login --with-token <<< {WORD}",
+        f"ssh-keygen -t ed25519 -N {WORD}",
+        f"https://example.com/?jwt={WORD}",
         f"https://me:a/{WORD}@example.com/",
         f"https://example.com/maps?key={WORD}",
     ],
@@ -164,6 +170,12 @@ PIECES = [
 def test_any_text_is_masked_without_a_crash_and_hides_a_known_secret(text):
     assert "zebra" not in masked(f"{text}{WORD}{text}", (WORD,))
     assert printable(shareable(text)) == shareable(text)
+
+
+@pytest.mark.parametrize("form", ["DB_PASSWORD='{}' make", '{{"apiToken": "{}"}}', "deploy --client-secret '{}'"])
+def test_a_quoted_secret_is_hidden_whatever_it_begins_with(form):
+    for first in " !#$%&()*+,-./:;<=>?@[]^`{|}~":
+        assert "zebra" not in masked(form.format(f"{first}{WORD}"))
 
 
 FOUND_BY_FUZZING = ["cookie\\'BEGIN PRIVATE KEYtoken ", "\\'login auth [", "key=\\'=auth "]
