@@ -243,3 +243,8 @@ def test_what_was_assumed_about_a_model_is_named(doctor):
 def test_a_diagnostics_file_that_would_land_in_the_project_is_a_problem(doctor):
     [problem] = doctor(JEV_DIAGNOSTICS_FILE="jev.jsonl")["problem"]
     assert has([problem], "diagnostics", "absolute path")
+
+
+def test_pis_own_variables_are_shown_and_one_with_no_counterpart_is_noted(doctor):
+    found = doctor(PI_JEV_KEEP_THRESHOLD="0.4", PI_JEV_NONSENSE="1")
+    assert has(found["ok"], "in Pi, these set JEV_KEEP_THRESHOLD") and has(found["note"], "PI_JEV_NONSENSE")
