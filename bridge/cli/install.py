@@ -76,12 +76,12 @@ def _say_what_is_sent() -> None:
         return
     say("The local judge is in use: nothing leaves this machine.")
     if settings.provider.lower() == "auto":
-        say(f"Once TYPESAFE_API_KEY or OPENJEV_API_KEY is set, Jev takes over and that provider is sent {outline}")
+        say(f"Once TYPESAFE_API_KEY or OPENJEV_API_KEY is set, Jev takes over. Sent to that provider: {outline}")
 
 
 def _what_jev_sees(settings: Settings) -> str:
     parts = {"user": "your prompts (abridged)", "assistant": "the model's replies (abridged)", "inputs": "tool inputs"}
     sent = ", ".join(["tool names", *(words for name, words in parts.items() if name not in settings.withheld)])
     if settings.shape == "jev":
-        return f"{sent} and, since JEV_SHAPE=jev, samples of tool results, with secret-looking strings masked."
-    return f"{sent}, with secret-looking strings masked. Tool results are never sent."
+        return f"{sent} and, since JEV_SHAPE=jev, samples of tool results. Secret-looking strings are masked."
+    return f"{sent}. Secret-looking strings are masked. Tool results are never sent."
