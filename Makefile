@@ -22,7 +22,7 @@ lint: .venv/.dev plugin_shim/node_modules/.installed
 	cd plugin_shim && node_modules/.bin/biome check .
 
 bench: .venv/.dev plugin_shim/node_modules/.installed
-	$(BIN)/python -m tests.bench
+	$(BIN)/python -m tests.bench $(SESSIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,21 +15,32 @@ class Tuning(Struct, frozen=True, kw_only=True):
     weights: Weights = field(default_factory=shipped_weights)
     unknown_tool_shift: float = 1.0
     """Added to the log odds of an MCP or other unknown tool, about which the recorded sessions say little."""
+    fetched_back_shift: float = 0.15
+    """Added to the log odds of a kind of result, times the logarithm of how many of them were fetched back."""
 
     # Which results stay whole.
 
     most_named_documents: int = 8
     """A prompt that names more documents than this is an index, and protects none of them."""
-    edit_risk_per_token: float = 1.5e-5
-    """The chance that an edit must quote a cut result, which we accept for each token that the cut frees."""
+    edit_risk: float = 0.03
+    """The chance that an edit must quote a cut result, which we accept for a thousand tokens that count."""
+    small_file_tokens: int = 650
+    small_file_share: float = 0.02
+    """Of a whole file, the first tokens that a cut frees count only by this share."""
+    edit_risk_power: float = 0.6
+    """For any other size, that chance is multiplied by the thousands of tokens raised to this power."""
+    edited_file_factor: float = 2
+    """It counts this much more once the model has edited the file by this read, since work returns to such files."""
     current_work_factor: float = 2
     """That chance counts this much more for a read of the current work, since its edits quote many more lines."""
     current_work_messages: int = 20
     """A read this recent belongs to the current work if no edit has followed it yet."""
     editing_messages: int = 6
     """A file that was edited this recently is still being edited, so an edit is taken to be certain."""
-    between_turns_pressure: float = 1.5
+    between_turns_pressure: float = 2
     """We accept this much more risk between turns or after a pause, when the next chance to cut is far off."""
+    mid_turn_pressure: float = 0.2
+    """We accept far less in mid-turn, when the task is still open and a better moment will come."""
     marker_tokens: int = 25
     """The size that we assume for a marker before it is written."""
     least_gain_tokens: int = 40
@@ -39,10 +50,12 @@ class Tuning(Struct, frozen=True, kw_only=True):
 
     # What a truncated result keeps.
 
-    outline_chars: int = 15_000
+    outline_chars: int = 11_300
     """The outline's length if a name in the result were certain to be used."""
     outline_power: float = 1.3
     """The outline shrinks with the chance of such a use, raised to this power."""
+    outline_pressure_power: float = 0.7
+    """It shrinks with the pressure too, but more slowly, since an outline keeps much for its few tokens."""
     largest_outline_share: float = 0.5
     """An outline is at most this share of its result."""
     bare_outline_chars: int = 200
@@ -67,8 +80,11 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """The cache is not disturbed to free less than this."""
     requests_ahead: int = 4
     """A session that has come this far is expected to make at least this many more requests."""
-    largest_rewrite_share: float = 0.07
+    largest_rewrite_share: float = 0.1
     """The session could end with the next reply, so rewriting the cache may cost only this share of its bill."""
+    cheap_read: float = 0.08
+    largest_cheap_rewrite_share: float = 0.07
+    """Where a cached token costs less than `cheap_read`, a cut takes longer to pay, so this share applies instead."""
     messages_between_cuts: int = 12
     """After a cut or a question to the judge, a cut that is not free waits for this many messages."""
     least_share_of_estimate: float = 0.8
@@ -93,7 +109,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
 
     high_water: float = 0.9
     """Room is short from here on."""
-    low_water: float = 0.65
+    low_water: float = 0.7
     """A cut for room aims for this size, so that it lasts for many requests."""
     least_relief: float = 0.12
     """A cut for room must free this much."""
@@ -103,6 +119,9 @@ class Tuning(Struct, frozen=True, kw_only=True):
     """If the low-water mark is out of reach, the most needed results stay: this share of all that could be cut."""
     last_resort_pinned: int = 2
     """The last resort leaves the results of this many messages, unless the user has set `JEV_PRESERVE_RECENT`."""
+    steps_to_go_by: int = 6
+    largest_step_share: float = 0.25
+    """For a host that measures first, we leave room for the largest of the last steps, up to this share."""
     most_images: int = 50
     most_request_bytes: int = 32_000_000
     """Some providers refuse a request with more than these two. The water marks apply to them as well."""
@@ -139,8 +158,8 @@ class Tuning(Struct, frozen=True, kw_only=True):
 
 
 STRENGTHS: dict[Strength, Tuning] = {
-    "gentle": Tuning(edit_risk_per_token=0.6e-5, outline_chars=30_000),
+    "gentle": Tuning(edit_risk=0.015, outline_chars=20_000),
     "normal": Tuning(),
-    "strong": Tuning(edit_risk_per_token=4e-5, outline_chars=6000),
+    "strong": Tuning(edit_risk=0.07, outline_chars=5000, mid_turn_pressure=0.5),
 }
 """What `JEV_STRENGTH` chooses from."""

@@ -8,17 +8,20 @@ from msgspec.structs import replace
 from rich.progress import track
 
 from bridge.cli import sources
+from bridge.cli.output_files import write_private
 from bridge.cli.terminal import console, logger, say, settings_with_complaints, show_json, show_table
 from bridge.replay.comparison import ALTERNATIVES, NO_PLUGIN, OURS, Comparison, compare
-from bridge.replay.figures import Figures, figures
+from bridge.replay.figures import Figures, Loss, figures, losses
 from bridge.replay.page import page
 from bridge.replay.simulation import MODELS
 from jev_transform.config.settings import Settings
 from jev_transform.errors import InputError
 from jev_transform.judges.choice import choose_judge
 from jev_transform.judges.jev.providers import PROVIDERS
+from jev_transform.privacy.masking import masked
 from jev_transform.provider.model import Model
 
+MOST_LOSSES = 10
 CACHES = {
     "breakpoint": "Anthropic's cache, where any old change rewrites the history",
     "prefix": "a prefix cache, as at OpenAI",
@@ -50,17 +53,24 @@ def run(arguments: argparse.Namespace) -> int:
         f"with {CACHES[arguments.cache]}."
     )
     if arguments.html:
-        arguments.html.write_text(page(comparisons, model, assumptions), encoding="utf-8")
+        write_private(arguments.html, page(comparisons, model, assumptions, settings.secrets).encode())
     pooled = {name: _figures(comparisons, name) for name in ALTERNATIVES}
     requests = sum(len(each.runs[NO_PLUGIN].points) for each in comparisons)
+    lost = [
+        replace(each, source=masked(each.source, settings.secrets))
+        for each in losses([one.runs[OURS] for one in comparisons])
+    ]
     if arguments.json:
         each = [{"session": one.name, "figures": _figures([one], OURS)} for one in comparisons]
         about = {"cache": arguments.cache, "judge": arguments.judge, "mode": settings.mode, "requests": requests}
-        show_json({**about, "alternatives": pooled, "sessions": each})
+        show_json({**about, "alternatives": pooled, "sessions": each, "losses": lost})
         return 0
     say(f"{len(comparisons)} session(s), {requests:,} requests. {assumptions}")
     _show(pooled, with_overflows=model.context_limit > 0)
     say("Names and lines are those that a later reply had seen only in a result. The replies are recorded ones.")
+    say("The net bill pays for one more request each time that a reply needed something that had been cut.")
+    if lost:
+        _show_losses(lost)
     if arguments.html:
         say(f"Wrote {arguments.html}")
     return 0
@@ -87,6 +97,7 @@ def _show(pooled: dict[str, Figures], *, with_overflows: bool) -> None:
         "bill": "{0.bill:.3f}",
         "  median session": "{0.median_bill:.3f}",
         "  worst session": "{0.worst_bill:.3f}",
+        "net bill": "{0.net_bill:.3f}",
         "tokens sent": "{0.tokens:,}",
         "peak context": "{0.peak:,}",
         "names kept": "{0.names_kept:.1%}",
@@ -98,3 +109,11 @@ def _show(pooled: dict[str, Figures], *, with_overflows: bool) -> None:
     show_table(columns, ([label, *map(form.format, pooled.values())] for label, form in rows.items()))
     if with_overflows:
         say("A stretch ends at its overflow, so the columns pay for different requests.")
+
+
+def _show_losses(lost: list[Loss]) -> None:
+    say("")
+    rows = ([each.source, f"{each.names:,}", f"{each.lines:,}"] for each in lost[:MOST_LOSSES])
+    show_table(["needed after it was cut", ">names", ">lines"], rows)
+    more = f"--json lists {len(lost) - MOST_LOSSES:,} more. " if len(lost) > MOST_LOSSES else ""
+    say(f"{more}To keep a file whole, name it in JEV_PROTECT.")

@@ -107,6 +107,7 @@ class History:
         self.resent = 0
         """The sizes of all requests so far, added up."""
         self._lineage: list[str] = []
+        self._last_prompt = 0
         self._newest_time = 0
         self._seen: Counter[str] = Counter()
 
@@ -120,7 +121,9 @@ class History:
         self.prompt_images += sum(each.is_image for each in message.media)
         self.prompt_bytes += sum(each.size for each in message.media)
         if message.role == "user":
-            self.turn += 1
+            # Claude Code writes one prompt as several messages, and its own notes in the user's role.
+            is_prompt = not message.from_host and (self.last_reply or 0) >= self._last_prompt
+            self.turn, self._last_prompt = (self.turn + 1, index or 1) if is_prompt else (self.turn, self._last_prompt)
         else:
             self.last_reply = index
             self.resent += SYSTEM_TOKENS + self.tokens
@@ -212,8 +215,12 @@ def digest_in(key: str) -> str:
 def title_of(call: Call) -> str:
     """The tool, with its file or command."""
     named = call.paths[0][-TITLE_CHARS:] if call.paths and call.kind in (Kind.READ, Kind.EDIT) else ""
-    subject = call.command or named or " ".join(text[:TITLE_CHARS] for text in strings_in(call.input))
-    return well_formed(" ".join([call.tool, *subject[:TITLE_CHARS].split()]))
+    subject = call.command or named or " ".join(text[: TITLE_CHARS + 1] for text in strings_in(call.input))
+    words = subject[:TITLE_CHARS].split()
+    # A title is masked only when it is shown, and the start of a secret would no longer be recognised.
+    if len(subject) > TITLE_CHARS and len(words) > 1:
+        words[-1] = "..."
+    return well_formed(" ".join([call.tool, *words]))
 
 
 def _digest(*texts: str) -> str:

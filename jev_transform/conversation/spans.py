@@ -6,13 +6,13 @@ from typing import NamedTuple
 from jev_transform.conversation.markers import is_marked
 from jev_transform.conversation.transcript import UNKNOWN_SPAN, WHOLE_FILE
 
-LINE_NUMBER = r"[ \t]{0,12}(?:Line )?\d{1,9}[:|\t→]"
+LINE_NUMBER = r"(?:<content>)?[ \t]{0,12}(?:Line )?\d{1,9}[:|\t→]"
 """The pattern of what hosts put before a line of a file."""
 USUAL_LIMIT = 2000
 """The number of lines at which hosts stop when the read names no limit. Some stop without a note."""
 EDGE_CHARS = 3000
 
-_NUMBER = re.compile(r"\n[ \t]{0,12}(\d{1,9})[:|\t→]")
+_NUMBER = re.compile(r"\n(?:<content>)?[ \t]{0,12}(\d{1,9})[:|\t→]")
 _STOPPED = re.compile(
     r"\n[ \t]{0,4}(?:[(\[<.…]|output|warning)[^\n]{0,200}?"
     r"(?:truncat|more lines|showing lines|capped|too large|page \d)",
@@ -30,7 +30,8 @@ class Returned(NamedTuple):
 def returned_by_tool(result: str, asked: tuple[int, int]) -> Returned:
     if is_marked(result) or not result:  # What is left of a cut result says nothing about the original's lines.
         return Returned(asked, False)
-    opening, ending = _NUMBER.search(f"\n{result[:EDGE_CHARS]}"), _NUMBER.findall(result[-EDGE_CHARS:])
+    opening = _NUMBER.search(f"\n{result[:EDGE_CHARS]}")
+    ending = _NUMBER.findall(result[-300:]) or _NUMBER.findall(result[-EDGE_CHARS:])
     stopped = _is_stopped(result)
     if asked == UNKNOWN_SPAN and not (opening and ending):
         return Returned(UNKNOWN_SPAN, False)

@@ -93,6 +93,10 @@ class Call(Struct, frozen=True, kw_only=True):
     """The existing text that an edit had to quote."""
 
     @property
+    def is_whole_file(self) -> bool:
+        return self.span[0] == 1 and self.to_end
+
+    @property
     def images(self) -> int:
         return self.attachments - sum(not each.is_image for each in self.media)
 

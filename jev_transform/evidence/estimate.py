@@ -62,6 +62,9 @@ class Estimate(NamedTuple):
     edit: float
     use: float
 
+    def shifted(self, by: float) -> "Estimate":
+        return Estimate(self.edit + by, self.use + by)
+
 
 @cache
 def shipped_weights() -> Weights:
@@ -85,7 +88,10 @@ def could_be_edited(entry: Entry, signals: Signals) -> bool:
 def features_of(entry: Entry, signals: Signals) -> Features:
     history, trace, kind = signals.history, signals.traces[entry], entry.call.kind
     now, turns = len(history.messages), history.turn - trace.newest.turn
-    file = trace.files[0] if trace.files else _NO_FILE
+    # One command can show several files. The one that was last worked on speaks for them all.
+    file = max(
+        trace.files, key=lambda each: max(each.edited, signals.mentioned.get(each.name, NEVER)), default=_NO_FILE
+    )
     edits = signals.edits_after_reads
 
     def lately(message: int) -> float:

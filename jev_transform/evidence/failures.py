@@ -19,12 +19,18 @@ _FAILED_RUN = re.compile(
       | panic: | fatal: | error(?:\[\w{1,8}\])?:\  | make(?:\[\d\])?:\ \*\*\*
       | BUILD\ FAIL | Build\ FAILED | Found\ [1-9]\d{0,5}\ errors?
       | (?:[Ee]xit|EXIT)[\w\ ]{0,8}[:=\ ]\ ?[1-9]
-    )
-    | \b[1-9]\d{0,5}\ (?:tests?\ )?fail(?:ed|ing|ures?)?\b | :\ error\ [A-Z]{2,4}\d{3} | -\ error\ TS\d
-    | (?:exited|failed)\ with\ (?:exit\ )?(?:code|status)\ [1-9]
-    """,
+    )""",
     re.VERBOSE,
 )
+# Each pattern starts with a literal, which makes it quick to search for.
+_FAILED_IN_A_LINE = [
+    re.compile(pattern)
+    for pattern in (
+        r" fail(?:(?<=[1-9] fail)|(?<=[1-9]0 fail)|(?<=[1-9] tests fail)|(?<=1 test fail))(?:ed|ing|ures?)?\b",
+        r" error (?:(?<=: error )[A-Z]{2,4}\d{3}|(?<=- error )TS\d)",
+        r"ed with (?:exit )?(?:code|status) [1-9]",
+    )
+]
 
 _Aim = tuple[str, ...]
 
@@ -35,7 +41,10 @@ def has_failed(call: Call) -> bool:
         return call.status is Status.FAILED
     text = call.result
     edges = text if len(text) < 2 * EDGE_CHARS else f"{text[:EDGE_CHARS]}\n{text[-EDGE_CHARS:]}"
-    return _FAILED_RUN.search(_COLOUR.sub("", f"\n{edges}")) is not None and not shows_content(call.command)
+    plain = _COLOUR.sub("", f"\n{edges}")
+    return any(pattern.search(plain) for pattern in (_FAILED_RUN, *_FAILED_IN_A_LINE)) and not shows_content(
+        call.command
+    )
 
 
 class Failures:

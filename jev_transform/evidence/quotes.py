@@ -2,7 +2,6 @@
 
 import re
 import string
-from collections import defaultdict
 
 from jev_transform.conversation.spans import LINE_NUMBER
 
@@ -16,19 +15,21 @@ Names = dict[bytes, list[int]]
 _WORD_BYTES = f"{string.ascii_letters}{string.digits}_".encode()
 _WORDS_AS_W = bytes(ord("w" if byte in _WORD_BYTES else " ") for byte in range(256))
 _LONG_WORD = re.compile(b"w" * SHORTEST_NAME + b"+")
+_UNDERSCORE, _NINE = b"_9"
 _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
 
 
 def names_in(text: str) -> Names:
     """Identifiers in snake or camel case that are too long to guess."""
-    plain, words = text.encode("ascii", "replace"), defaultdict(list)
+    plain = text.encode("ascii", "replace")
+    names: Names = {}
     for start, end in map(re.Match.span, _LONG_WORD.finditer(plain.translate(_WORDS_AS_W))):
-        words[plain[start:end]].append(start)
-    return {
-        word: offsets
-        for word, offsets in words.items()
-        if (b"_" in word or not (word[1:].islower() or word.isupper())) and not word[:1].isdigit()
-    }
+        word = plain[start:end]
+        if word in names:
+            names[word].append(start)
+        elif (_UNDERSCORE in word or not (word[1:].islower() or word.isupper())) and word[0] > _NINE:
+            names[word] = [start]
+    return names
 
 
 def lines_in(text: str) -> set[str]:

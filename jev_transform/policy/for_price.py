@@ -48,7 +48,7 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
     cache = cache_state(session.history, request, tuning)
     messages, pacing = session.history.messages, session.pacing
     between_turns = cache.cold is not None or messages[-1].role == "user"
-    weighed = propose(tuning.between_turns_pressure if between_turns else 1)
+    weighed = propose(tuning.between_turns_pressure if between_turns else tuning.mid_turn_pressure)
     stale = cuts_among(weighed)
     pacing = _with_carried(pacing, stale, session, tuning)
     reason: Reason | None
@@ -64,10 +64,10 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
         bill = cache.write * (session.history.tokens + SYSTEM_TOKENS) + cache.read * session.history.resent
         options, affordable = (
             _options(stale, pacing, session, request, cache, tuning),
-            tuning.largest_rewrite_share * bill,
+            _affordable(bill, cache, tuning),
         )
         best = max(options, key=lambda option: (option.cost <= affordable, option.waste - option.cost))
-        if not (reason := _reason_to_wait(best, bill, session, tuning)):
+        if not (reason := _reason_to_wait(best, bill, session, cache, tuning)):
             least = int(tuning.least_share_of_estimate * best.tokens)
             return Selection(reasons.ItPays(best.tokens), weighed, stale[best.start :], least, pacing)
     calls = len(session.history.entries)
@@ -93,11 +93,17 @@ def _worth_its_reasoning(
     return stale[best:] if gain(best) > 0 else []
 
 
-def _reason_to_wait(option: _Option, bill: float, session: Session, tuning: Tuning) -> Reason | None:
+def _affordable(bill: float, cache: Cache, tuning: Tuning) -> float:
+    return bill * (
+        tuning.largest_cheap_rewrite_share if cache.read < tuning.cheap_read else tuning.largest_rewrite_share
+    )
+
+
+def _reason_to_wait(option: _Option, bill: float, session: Session, cache: Cache, tuning: Tuning) -> Reason | None:
     length, last = len(session.history.messages), max(session.pacing.cut_at, session.pacing.asked_at)
     if option.waste < option.cost:
         return reasons.DoesNotPayYet(option.tokens, int(100 * option.waste / option.cost))
-    if option.cost > tuning.largest_rewrite_share * bill:
+    if option.cost > _affordable(bill, cache, tuning):
         return reasons.SessionTooYoung(option.tokens, round(100 * option.cost / bill))
     if session.signals.last_edit == length - 1:
         return reasons.EditsUnderWay(option.tokens)

@@ -1,11 +1,12 @@
 """How deeply each candidate would be cut: not at all, to an outline, to its head, or altogether.
 
 A result stays unless the chance that it is needed is small for the tokens that it frees. `pressure` multiplies the
-risk that we accept for a token: it is 1 as a rule, and rises when room is short.
+risk that we accept: it is low in mid-turn, higher between turns, and rises further when room is short.
 """
 
+from collections import Counter
 from functools import cached_property
-from math import exp
+from math import exp, log1p
 from typing import NamedTuple
 
 from jev_transform.conversation.history import Entry
@@ -16,6 +17,7 @@ from jev_transform.policy.opinions import current_opinion, may_ask, reason_of, v
 from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request
 from jev_transform.sessions.cuts import Verdict
+from jev_transform.sessions.fetching import fetched_back
 from jev_transform.sessions.pacing import Pacing
 from jev_transform.sessions.session import Session
 from jev_transform.tuning import Tuning
@@ -76,6 +78,15 @@ def most_freed(entry: Entry, freed_before: int, tuning: Tuning) -> int:
     return entry.tokens - freed_before - tuning.settings.truncate_head_chars // CHARS_PER_TOKEN - tuning.marker_tokens
 
 
+def accepted_risk(tokens: int, is_whole_file: bool, tuning: Tuning) -> float:
+    """A larger read frees more, but also has more lines to lose, so the risk that we accept grows ever more slowly.
+
+    A part of a file was read for one edit. A whole file stays useful, and a small one is hardly worth any risk.
+    """
+    worth = max(tokens - tuning.small_file_tokens, tokens * tuning.small_file_share) if is_whole_file else tokens
+    return float(tuning.edit_risk * (max(worth, 1) / 1000) ** tuning.edit_risk_power)
+
+
 def as_the_judge_says(session: Session, entries: list[Entry], tuning: Tuning) -> tuple[Proposal, ...]:
     """For eager mode: the judge's verdicts, which the local estimate does not soften."""
     proposals = []
@@ -106,7 +117,11 @@ class Proposer:
     @cached_property
     def _estimates(self) -> list[tuple[Entry, Estimate]]:
         weights, shift = self._tuning.weights, self._tuning.unknown_tool_shift
-        return [(entry, estimate(entry, self._signals, weights, shift)) for entry in self.entries]
+        # A kind of result that the model has had to fetch back in this session is more likely to be needed again.
+        fetched = Counter(older.call.kind for older in dict(fetched_back(self._session)))
+        learnt = {kind: self._tuning.fetched_back_shift * log1p(count) for kind, count in fetched.items()}
+        estimates = ((entry, estimate(entry, self._signals, weights, shift)) for entry in self.entries)
+        return [(entry, odds.shifted(learnt.get(entry.call.kind, 0))) for entry, odds in estimates]
 
     def _propose(self, entry: Entry, odds: Estimate, pressure: float) -> Proposal:
         """The judge's verdict is the deepest cut allowed, and its ranking shifts the local estimate."""
@@ -115,7 +130,7 @@ class Proposer:
             verdict = verdict_of(opinion, tuning)
             if verdict is Verdict.KEEP:
                 return Proposal(entry, Verdict.KEEP, reason_of(opinion))
-            odds, unwanted = Estimate(odds.edit + opinion.shift, odds.use + opinion.shift), verdict is Verdict.REMOVE
+            odds, unwanted = odds.shifted(opinion.shift), verdict is Verdict.REMOVE
         elif self._judge_is_silent:
             return Proposal(entry, Verdict.KEEP, reasons.JudgeWasSilent())
         else:
@@ -134,17 +149,21 @@ class Proposer:
     def _by_estimate(self, entry: Entry, odds: Estimate, pressure: float) -> Proposal:
         tuning, trace, before = self._tuning, self._signals.traces[entry], self._session.freed(entry)
         use, longest = _chance(odds.use), tuning.largest_outline_share * len(entry.call.result)
-        budget = int(min(tuning.outline_chars * use**tuning.outline_power / pressure, longest))
+        budget = int(
+            min(tuning.outline_chars * use**tuning.outline_power / pressure**tuning.outline_pressure_power, longest)
+        )
         outline = min(budget, tuning.bare_outline_chars + tuning.chars_per_name * len(trace.fresh))
         freed = most_freed(entry, before, tuning) - outline // CHARS_PER_TOKEN
         reason: Reason = reasons.Replaced() if trace.superseded else reasons.ChanceOfUse(use)
         if could_be_edited(entry, self._signals):
             now = len(self._session.history.messages)
             editing = any(now - file.edited <= tuning.editing_messages for file in trace.files)
-            edit = 1 if editing else _chance(odds.edit)
+            # A command that shows several files is needed if any one of them is edited.
+            edit = 1 if editing else 1 - (1 - _chance(odds.edit)) ** max(1, len(set(trace.files)))
             reason = reasons.BeingEdited() if editing else reasons.ChanceOfEdit(edit)
             risk = edit * (tuning.current_work_factor if self._is_current_work(entry) else 1)
-            if risk > tuning.edit_risk_per_token * pressure * (freed + before):
+            risk *= tuning.edited_file_factor if any(file.edited > entry.message for file in trace.files) else 1
+            if risk > pressure * accepted_risk(freed + before, entry.call.is_whole_file, tuning):
                 return Proposal(entry, Verdict.KEEP, reason)
         # Estimates are rough, so a second cut has to promise a good part of what is left.
         too_shallow = before and freed < tuning.least_second_cut_share * (entry.tokens - before)

@@ -7,15 +7,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
+LONGEST_PATH = 1024
+LONGEST_NAME = 255
+
 
 @lru_cache(maxsize=8192)
 def is_protected(tool: str, paths: tuple[str, ...], protect: str) -> bool:
     """Case is ignored, and a path pattern matches at any depth, since the project's root is not always known."""
     patterns, files = _patterns(protect), [f"/{path.lower()}" for path in paths]
     return any(fnmatchcase(tool.lower(), pattern) for pattern in patterns) or any(
-        _as_gitignore(protect).match_file(file.lstrip("/")) or any(_names(each.strip("/"), file) for each in patterns)
-        for file in files
+        _is_ignored(file, protect) or any(_names(each.strip("/"), file) for each in patterns) for file in files
     )
+
+
+def _is_ignored(file: str, protect: str) -> bool:
+    """The library's patterns are slow on a very long text, and no file system has such a path."""
+    is_possible = len(file) <= LONGEST_PATH and max(map(len, file.split("/"))) <= LONGEST_NAME
+    return is_possible and _as_gitignore(protect).match_file(file.lstrip("/"))
 
 
 def _patterns(protect: str) -> list[str]:

@@ -79,7 +79,7 @@ class RestoreWaits(Reason, frozen=True):
 
 
 class TooFewTokens(Reason, frozen=True):
-    words = "only {tokens:,} tokens could go, too few for a cut"
+    words = "only {tokens:,} tokens could go, which is too few for a cut"
     tokens: int
 
 
@@ -307,17 +307,17 @@ class BeingEdited(Reason, frozen=True):
 
 
 class ChanceOfEdit(Reason, frozen=True):
-    words = "{chance:.0%} chance that an edit quotes it"
+    words = "{chance:.0%} chance that an edit needs it"
     chance: float
 
 
 class ChanceOfUse(Reason, frozen=True):
-    words = "{chance:.0%} chance that a name in it is used"
+    words = "{chance:.0%} chance that it is needed"
     chance: float
 
 
 class JudgeScored(Reason, frozen=True):
-    words = "judge: keep_call {keep_call:.2f}, keep_result {keep_result:.2f}"
+    words = "the judge gives {keep_result:.0%} that it is needed, and {keep_call:.0%} that its call is"
     keep_call: float
     keep_result: float
 

@@ -38,7 +38,7 @@ def write_cuts(
         return Wait(reason, pacing, verdicts_on(session, candidates, selection))
 
     first, length = min([*selection.reasoning, *(entry.message for entry in made)]), len(session.history.messages)
-    lost_thinking = [] if tuning.settings.mode == "eager" else thinking.invalidated(session, request, first)
+    lost_thinking = [] if tuning.settings.mode == "eager" else thinking.invalidated(session, request, room, first)
     reasoning = {cut.key: cut for cut in lost_thinking}
     reasoning |= {
         cut.key: cut for cut in (thinking.record_at(session, at, reasons.OldReasoning()) for at in selection.reasoning)
@@ -98,6 +98,11 @@ def record_for(proposal: Proposal, session: Session, tuning: Tuning) -> CutRecor
     earlier = session.cuts.get(entry.key)
     longer = len(text) >= len(earlier.text if earlier else entry.call.result)
     freed = entry.tokens - tokens_in(text)
-    if freed <= session.freed(entry) or (longer and (earlier or not entry.call.attachments)):
+    least = (
+        0
+        if proposal.bare or entry.call.attachments or tuning.settings.mode == "eager"
+        else tuning.least_gain_tokens // 2
+    )
+    if freed <= session.freed(entry) + least or (longer and (earlier or not entry.call.attachments)):
         return None
     return record_of(entry, Action.TRUNCATE, text, reason, session)

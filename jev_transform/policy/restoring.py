@@ -25,7 +25,7 @@ def restored_results(session: Session, request: Request, room: Room, tuning: Tun
         places = {cut.key: entry.message for entry, cut in session.stand_ins() if cut}
         # A host that stores cuts no longer shows a removed call, so it could have stood anywhere.
         unknown = 0 if session.abilities.stores_cuts else len(session.history.messages)
-        lost_thinking = thinking.invalidated(session, request, min(places.get(key, unknown) for key in wanted))
+        lost_thinking = thinking.invalidated(session, request, room, min(places.get(key, unknown) for key in wanted))
     restored = [replace(session.records[key], standing=Standing.RESTORED) for key in wanted]
     return Cut((*restored, *lost_thinking), reasons.Restoring(len(restored)), session.pacing)
 

@@ -15,14 +15,14 @@ def reason_to_wait(session: Session, request: Request, room: Room) -> Reason | N
     if not binds_thinking(request.model) or not session.history.reasoning_keys:
         return None
     needs_room = room.is_needed or request.trigger is Trigger.FULL
-    if _can_drop_blocks(session, request) or (needs_room and provider_drops_thinking(request.model)):
+    if _can_drop_blocks(session, request, room) or (needs_room and provider_drops_thinking(request.model)):
         return None
     return reasons.BoundUntilNextPrompt() if session.abilities.drops_reasoning else reasons.BoundUntilRoomIsShort()
 
 
-def invalidated(session: Session, request: Request, first_cut: int) -> list[CutRecord]:
+def invalidated(session: Session, request: Request, room: Room, first_cut: int) -> list[CutRecord]:
     """The cuts that leave out every thinking block after message `first_cut`."""
-    if not binds_thinking(request.model) or not _can_drop_blocks(session, request):
+    if not binds_thinking(request.model) or not _can_drop_blocks(session, request, room):
         return []
     return [record_at(session, at, reasons.BoundToACut()) for at in _still_sent(session) if at > first_cut]
 
@@ -58,7 +58,9 @@ def _still_sent(session: Session) -> list[int]:
     return [at for at, key in session.history.reasoning_keys.items() if key not in session.cuts]
 
 
-def _can_drop_blocks(session: Session, request: Request) -> bool:
-    """In mid-turn the provider needs that turn's blocks. After a prompt, or in place of a summary, it does not."""
+def _can_drop_blocks(session: Session, request: Request, room: Room) -> bool:
+    """In mid-turn the model needs that turn's blocks. We drop them only if the request is otherwise about to fail."""
     after_prompt = session.history.messages[-1].role == "user" and not request.mid_turn
-    return (after_prompt or request.trigger is Trigger.FULL) and session.abilities.drops_reasoning
+    would_fail = room.heavy or (room.critical and not session.abilities.summarises)
+    is_forced = would_fail and not provider_drops_thinking(request.model)
+    return (after_prompt or is_forced or request.trigger is Trigger.FULL) and session.abilities.drops_reasoning

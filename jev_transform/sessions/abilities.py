@@ -16,6 +16,8 @@ class Abilities(Struct, frozen=True, kw_only=True):
     """The host keeps no copy of a result that was cut, so we archive it first."""
     summarises: bool = True
     """The host writes a summary when the context is full. Otherwise a request that is too large fails."""
+    measures_first: bool = False
+    """The host adds each step's results to the last request's size, and may summarise, before we see them."""
 
     @property
     def removes(self) -> bool:

@@ -19,6 +19,9 @@ HURRY_S = 5
 A caller that asks for more than the usual patience has no deadline to keep, and always waits.
 """
 
+_LOCKS: dict[Path, "threading.RLock"] = {}
+"""The threads of one process queue for a file here. SQLite lets them poll, and an unlucky one would never get in."""
+
 
 class Database:
     """Opens on first use, and again after a failure, so that a mended file is picked up.
@@ -36,11 +39,12 @@ class Database:
         self._patience_ms = patience_ms
         self._hurry_until = 0.0
         self._connection: sqlite3.Connection | None = None
-        self._lock = threading.RLock()
+        self._lock = _LOCKS.setdefault(path, threading.RLock()) if path else threading.RLock()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        self._lock.acquire()
+        if not self._lock.acquire(timeout=2 * self._patience_ms / 1000 if self._patience_ms > PATIENCE_MS else -1):
+            raise LedgerError(f"{self.path} cannot be used: database is locked.")
         try:
             if self._connection:
                 self._begin(self._connection)

@@ -200,7 +200,9 @@ class Ledger:
 
     def touch(self, session: str) -> None:
         with self._database.transaction() as db:
-            self._touch(db, session)
+            seen = db.execute("SELECT seen FROM sessions WHERE id = ?", [session]).fetchone()
+            if not seen or abs(time.time() - seen[0]) > DAY_S / 2:
+                self._touch(db, session)
 
     def forget(self, session: str) -> None:
         with self._database.transaction() as db:

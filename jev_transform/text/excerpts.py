@@ -52,7 +52,7 @@ def _assembled(
     call = entry.call
     lines, first = call.result.split("\n"), head.count("\n") + 1 if head else 0
     frame, tags = frame_of(call, lines, chosen | set(range(first)))
-    chosen = {index for index in chosen | frame | tool_notes(lines) if index >= first}
+    chosen = {index for index in chosen | frame | tool_notes(call, lines) if index >= first}
     is_clipped = bool(head) and call.result[len(head) : len(head) + 1] not in ("", "\n")
     kept = list(filter(None, [f"{head}{GAP}" if is_clipped and marks_clipping else head, label]))
     previous = first - 1 if marks_clipping or not is_clipped else -2

@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
 
 from jev_transform.conversation.transcript import Call, Kind
+from jev_transform.text.lines import matching_lines
 
 LONGEST_FRAME_LINE = 500
 NOTES_CHARS = 800
@@ -37,6 +37,7 @@ _NOTE_WORDS = (
     "next page",
     "cursor",
 )
+_NOTES_ANYWHERE = ("runcated", "saved to")
 _NOTE = re.compile(
     r"^\s{0,4}(?:[(\[<.…*_]|note|warning|output|full|results?|content|response"
     r"|showing|use |next|the (?:full|out|tool|res))",
@@ -45,16 +46,13 @@ _NOTE = re.compile(
 _CLOSING_NOTE = re.compile(r"[(\[][A-Za-z\d][^\n]* [^\n]*[)\]]\s*$|(?:Command|Process) exited|Exit code|Shell cwd")
 
 
-def tool_notes(lines: list[str]) -> set[int]:
+def tool_notes(call: Call, lines: list[str]) -> set[int]:
     """What the host or the tool says about the result, such as where its full output was saved."""
     last = range(len(lines) - 1, max(len(lines) - 6, 0), -1)
     found = [index for index in last if _CLOSING_NOTE.match(lines[index]) or _is_note(lines[index])]
-    text = "\n".join(lines).lower()
-    if any(word in text for word in _NOTE_WORDS[:2]):
+    if any(word in call.result for word in _NOTES_ANYWHERE):
         found += [
-            at
-            for at, line in enumerate(text.split("\n"))
-            if ("truncat" in line or "saved to" in line) and _is_note(line)
+            at for at, line in enumerate(lines) if _is_note(line) and any(map(line.__contains__, _NOTES_ANYWHERE))
         ]
     chosen, left = set(), NOTES_CHARS
     for index in dict.fromkeys(found):
@@ -66,13 +64,13 @@ def tool_notes(lines: list[str]) -> set[int]:
 
 def frame_of(call: Call, lines: list[str], kept: set[int]) -> tuple[set[int], dict[int, str]]:
     """The lines that the kept ones stand under or inside; and for such a line that is too long, its tag alone."""
-    text, ends = f"\n{call.result}", list(accumulate(len(line) + 1 for line in lines))
+    text = f"\n{call.result}"
     ordered, frame, tags = sorted(kept), set(), {}
     if call.kind is not Kind.READ or len(call.paths) != 1 or call.span == (0, 0):
-        frame = set(_headers(text, ends, lines, ordered))
-    frame.update(bisect_right(ends, match.start()) for match in _DELIMITER.finditer(text))
+        frame = set(_headers(text, lines, ordered))
+    frame.update(index for index, _ in matching_lines(_DELIMITER, text))
     ordered = sorted(kept | frame)
-    for (start, opening), (end, closing) in _wrappers(text, ends):
+    for (start, opening), (end, closing) in _wrappers(text) if "</" in text else ():
         if bisect_left(ordered, start) < bisect_right(ordered, end):
             for index, tag in ((start, opening), (end, closing)):
                 if len(lines[index]) <= LONGEST_FRAME_LINE:
@@ -86,9 +84,9 @@ def _is_note(line: str) -> bool:
     return _NOTE.match(line) is not None and any(word in line.lower() for word in _NOTE_WORDS)
 
 
-def _headers(text: str, ends: list[int], lines: list[str], kept: list[int]) -> Iterator[int]:
+def _headers(text: str, lines: list[str], kept: list[int]) -> Iterator[int]:
     """Without its own header, a line would seem to belong to the last header that happens to be kept."""
-    found = [(bisect_right(ends, match.start()), match.lastindex or 0) for match in _HEADERS.finditer(text)]
+    found = [(index, match.lastindex or 0) for index, match in matching_lines(_HEADERS, text)]
     open_sections: dict[int, int] = {}
     for index, level in sorted([*found, *((index, 99) for index in kept)]):
         if level == 99:
@@ -97,12 +95,12 @@ def _headers(text: str, ends: list[int], lines: list[str], kept: list[int]) -> I
             open_sections = {outer: at for outer, at in open_sections.items() if outer < level} | {level: index}
 
 
-def _wrappers(text: str, ends: list[int]) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:
+def _wrappers(text: str) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:
     """The line and the tag at both ends of each element that starts a line and ends one."""
     opened: dict[str, list[tuple[int, str]]] = {}
     outermost: dict[str, tuple[int, str]] = {}
-    for match in _TAG.finditer(text):
-        place = (bisect_right(ends, match.start() - (match[1] is None)), match[0].strip())
+    for index, match in matching_lines(_TAG, text):
+        place = (index, match[0].strip())
         if match[1]:
             opened.setdefault(match[1], []).append(place)
             outermost.setdefault(match[1], place)

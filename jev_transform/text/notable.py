@@ -1,7 +1,6 @@
 """The lines of a command's output that a programmer looks for."""
 
 import re
-from itertools import compress, count
 
 from jev_transform.conversation.shell import shows_content
 from jev_transform.conversation.transcript import Call, Kind
@@ -19,6 +18,7 @@ _FAILURE_SIGN = re.compile(
     """,
     re.VERBOSE,
 )
+_STARTS_OF_SIGNS = ("ERR!", "E  ", "✗", "✘", "✖", "\u00d7", "❌", ".F", ".E")
 _PASS = re.compile(r"^\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)|\bPASSED\b[ \[\]\d%]{0,200}$|\.\.\. ok$")
 _WARNING = re.compile(r"\b(?i:warn|warnings?|deprecated|skipped|xfail|xpass|vulnerabilit\w{1,3})\b|[a-z]Warning\b")
 _SUMMARY = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|packages?)\b|^={3,200} .{1,200} ={3}|^test result:")
@@ -62,9 +62,12 @@ def end_and_failures(lines: list[str], first: int, tuning: Tuning) -> set[int]:
 def _suspects(lines: list[str]) -> set[int]:
     """The indexes of all lines that may be failures, found several times faster than by asking of each."""
     text = uncoloured("\n".join(lines))
-    lowered = text.lower()
-    lowered_lines = lowered.split("\n")
-    found = set(compress(count(), map(_FAILURE_SIGN.search, text.split("\n"))))
-    for word in filter(lowered.__contains__, _FAILURE_WORDS):
-        found.update(index for index, line in enumerate(lowered_lines) if word in line)
+    found: set[int] = set()
+    for haystack, needles in ((text.lower(), _FAILURE_WORDS), (text, _STARTS_OF_SIGNS)):
+        for needle in needles:
+            index, position = 0, 0
+            while (at := haystack.find(needle, position)) >= 0:
+                index += haystack.count("\n", position, at)
+                found.add(index)
+                position = at + len(needle)
     return found

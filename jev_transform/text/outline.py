@@ -3,17 +3,19 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from itertools import accumulate, compress, count
+from itertools import accumulate, count
 from math import log
+from operator import add
 
 from jev_transform.conversation.history import Entry
 from jev_transform.conversation.markers import GAP
 from jev_transform.conversation.spans import LINE_NUMBER
 from jev_transform.conversation.transcript import Kind
 from jev_transform.evidence.signals import Signals
+from jev_transform.text.lines import matching_lines
 
 _DECLARATION = re.compile(
-    rf"(?:{LINE_NUMBER})?+\s*+"
+    rf"\n(?:{LINE_NUMBER})?+[ \t]*+"
     r"(?:(?:export|default|pub|public|private|protected|static|async|abstract|final) ){0,4}"
     r"(?:def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|##{1,3}) "
 )
@@ -35,8 +37,8 @@ def _worth_of_lines(entry: Entry, signals: Signals, lines: list[str], first: int
     trace = signals.traces[entry]
     declarations = set()
     if entry.call.kind is Kind.READ and not trace.superseded:
-        declarations = set(compress(count(), map(_DECLARATION.match, lines)))
-    ends = list(accumulate(len(line) + 1 for line in lines))
+        declarations = {index for index, _ in matching_lines(_DECLARATION, f"\n{entry.call.result}")}
+    ends = list(map(add, accumulate(map(len, lines)), count(1)))
     worth: dict[int, float] = defaultdict(float)
     # Each name counts once: in the head, else where it is declared, else where it first appears.
     for name, offsets in trace.fresh.items():

@@ -1,5 +1,6 @@
 """How full the context is, and how near the request is to the provider's other limits."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from jev_transform.conversation.transcript import CHARS_PER_TOKEN
@@ -39,12 +40,20 @@ class Room(NamedTuple):
 
 def room_state(session: Session, request: Request, tuning: Tuning) -> Room:
     used, limit = tokens_used(session, request), tuning.settings.context_limit or request.model.context_limit
+    if session.abilities.measures_first:
+        limit -= _room_for_next_step(session, limit, tuning)
     aim, start = limit, start_of_cutting(request, tuning)
     if start and session.tokens >= tuning.settings.compaction_threshold:
         aim = min(int(start / tuning.high_water), limit or start * 2)
     load = _load(session)
     short, critical = 0 < tuning.high_water * aim <= used, 0 < tuning.last_resort_water * limit <= used
     return Room(used, limit, aim, short, critical, load, heavy=load.share(tuning) >= tuning.high_water)
+
+
+def _room_for_next_step(session: Session, limit: int, tuning: Tuning) -> int:
+    """The next step is taken to be as large as the largest of the last few."""
+    edges = [*session.history.starts[-tuning.steps_to_go_by :], session.history.tokens]
+    return min(int(tuning.largest_step_share * limit), max((end - start for start, end in pairwise(edges)), default=0))
 
 
 def start_of_cutting(request: Request, tuning: Tuning) -> int:

@@ -8,28 +8,36 @@ Labels come from the recordings alone: what later replies and edits quoted.
 
 import argparse
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from bridge.replay.figures import figures
+from bridge.replay.policies import no_plugin
 from bridge.replay.simulation import MODELS
-from jev_transform.config.settings import Settings
 from jev_transform.conversation.transcript import Kind
 from jev_transform.evidence.estimate import WEIGHTS_FILE, Features, Weights, could_be_edited, features_of
 from jev_transform.policy import guards
+from jev_transform.policy.proposals import accepted_risk
 from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.tuning import Tuning
-from tests.fitting.recordings import load, replayed
+from tests.fitting.recordings import load, ours, runs_of
 
 HORIZON_MESSAGES = 30
 LEAST_TOKENS = 150
-STRENGTH = 0.02
-OLD_STRIDE = 4
-"""An old result's features hardly change, so it is sampled at every fourth request and weighed up."""
+REGULARISATION = 0.02
+STRIDE = 6
+"""Examples are taken at each prompt, and at every sixth message in between."""
+OLD_STRIDE = 3
+"""An old result's features hardly change, so it is sampled this much more rarely, and weighed up."""
+EDIT_BUDGET = 0.5
+USE_BUDGET = 0.45
+"""The thresholds lie at these quantiles of the needed training examples, before the rules that spare current work."""
 
 
 class Example(NamedTuple):
@@ -37,14 +45,9 @@ class Example(NamedTuple):
     editable: bool
     edit: bool
     use: bool
+    tokens: int
+    is_whole_file: bool
     weight: float
-
-
-def examples_in(session):
-    found = [example for stretch in session.stretches for example in _examples(*stretch)]
-    # The square root keeps a few long sessions from deciding everything.
-    scale = sum(example.weight for example in found) ** -0.5 if found else 1
-    return [example._replace(weight=example.weight * scale) for example in found]
 
 
 def uses_by_place(messages, needs):
@@ -57,52 +60,85 @@ def uses_by_place(messages, needs):
     return uses
 
 
+def examples_by_repository(sessions):
+    """Every repository weighs the same. Within one, a long session counts by the square root of its examples."""
+    found, totals = defaultdict(list), Counter()
+    for session in sessions:
+        own = [example for stretch in session.stretches for example in _examples(*stretch)]
+        size = sum(example.weight for example in own) ** 0.5
+        found[session.repository] += [example._replace(weight=example.weight / size) for example in own]
+        totals[session.repository] += size
+    return {name: [each._replace(weight=each.weight / totals[name]) for each in own] for name, own in found.items()}
+
+
 def _examples(messages, needs):
-    uses, session = uses_by_place(messages, needs), Session("fit", Abilities())
+    uses, session, tuning = uses_by_place(messages, needs), Session("fit", Abilities()), Tuning()
     for now, reply in enumerate(messages):
-        if reply.role != "assistant":
+        if reply.role != "assistant" or (now % STRIDE and messages[now - 1].role != "user"):
             continue
         session.update(messages[:now])
-        signals, unpinned = session.signals, session.history.unpinned(Settings().pinned)
+        signals, unpinned = session.signals, session.history.unpinned(tuning.settings.pinned)
         for entry in session.history.entries:
-            stride = 1 if now - entry.message < HORIZON_MESSAGES else OLD_STRIDE
-            if now % stride or entry.tokens < LEAST_TOKENS or entry.message not in unpinned:
+            stride = 1 if now - entry.message < 2 * HORIZON_MESSAGES else OLD_STRIDE
+            if (now + entry.message) % stride or entry.tokens < LEAST_TOKENS or entry.message not in unpinned:
                 continue
-            if not guards.protection(entry, signals, Tuning()):
+            if not guards.protection(entry, signals, tuning):
                 kinds = {kind for at, kind in uses[entry.message, entry.place] if now <= at <= now + HORIZON_MESSAGES}
-                editable = entry.call.kind is Kind.READ and could_be_edited(entry, signals)
-                yield Example(features_of(entry, signals), editable, "line" in kinds, "name" in kinds, stride)
+                features, editable = features_of(entry, signals), could_be_edited(entry, signals)
+                yield Example(
+                    features, editable, "line" in kinds, "name" in kinds, entry.tokens, entry.call.is_whole_file, stride
+                )
 
 
 def fit(examples):
+    """The weights, and the two thresholds that go with them. Only these examples have a say in either."""
     mean = np.mean([example.weight for example in examples])
 
     def model(rows, label):
         features, weights = [row.features[1:] for row in rows], [row.weight / mean for row in rows]
-        fitted = LogisticRegression(C=STRENGTH, max_iter=1000)
+        fitted = LogisticRegression(C=REGULARISATION, max_iter=1000)
         fitted.fit(np.array(features, float), [getattr(row, label) for row in rows], weights)
         return Features(*(round(float(weight), 2) + 0 for weight in [*fitted.intercept_, *fitted.coef_[0]]))
 
-    return Weights(model([example for example in examples if example.editable], "edit"), model(examples, "use"))
+    editable, usual = [example for example in examples if example.editable], Tuning()
+    weights = Weights(model(editable, "edit"), model(examples, "use"))
+    edited, used = [each for each in editable if each.edit], [each for each in examples if each.use]
+    risks = (
+        _chances(edited, weights.edit)
+        * usual.edit_risk
+        / [accepted_risk(each.tokens, each.is_whole_file, usual) for each in edited]
+    )
+    # A name is at risk once its result's outline is shorter than a thousand characters.
+    shortness = _quantile(_chances(used, weights.use), used, USE_BUDGET) ** usual.outline_power
+    edit_risk = _quantile(risks, edited, EDIT_BUDGET) / usual.between_turns_pressure
+    return replace(
+        usual, weights=weights, edit_risk=round(edit_risk, 3), outline_chars=int(round(1000 / shortness, -2))
+    )
+
+
+def _chances(examples, weights):
+    return 1 / (1 + np.exp(-np.array([example.features for example in examples], float) @ np.array(weights)))
+
+
+def _quantile(values, examples, share):
+    return float(np.quantile(values, share, weights=[each.weight for each in examples], method="inverted_cdf"))
 
 
 def fit_all(sessions):
-    """The weights from every session, and for each repository the weights and examples held out from it."""
-    by_repository = defaultdict(list)
-    for session in sessions:
-        by_repository[session.repository] += examples_in(session)
+    """The tuning from every session, and for each repository the tuning and the examples left out of it."""
+    examples = examples_by_repository(sessions)
 
     def without(repository):
-        return fit([example for name, rows in by_repository.items() if name != repository for example in rows])
+        return fit([example for name, rows in examples.items() if name != repository for example in rows])
 
-    return without(None), {name: without(name) for name in by_repository}, by_repository
+    return without(None), {name: without(name) for name in examples}, examples
 
 
 def _areas(held_out, examples):
     areas = {}
     for label in Weights._fields:
         rows = [(n, row) for n, own in examples.items() for row in own if label == "use" or row.editable]
-        scores = [np.dot(row.features, getattr(held_out[name], label)) for name, row in rows]
+        scores = [np.dot(row.features, getattr(held_out[name].weights, label)) for name, row in rows]
         labels, weights = zip(*((getattr(row, label), row.weight) for _, row in rows), strict=True)
         areas[label] = round(roc_auc_score(labels, scores, sample_weight=weights), 3)
     return areas
@@ -114,17 +150,20 @@ def main():
     parser.add_argument("--write", action="store_true", help="replace the shipped weights")
     arguments = parser.parse_args()
     sessions = [load(path) for path in arguments.sessions]
-    weights, held_out, examples = fit_all(sessions)
-    text = json.dumps({name: model._asdict() for name, model in weights._asdict().items()}, indent=2) + "\n"
+    tuning, held_out, examples = fit_all(sessions)
+    text = json.dumps({name: model._asdict() for name, model in tuning.weights._asdict().items()}, indent=2) + "\n"
     if arguments.write:
         WEIGHTS_FILE.write_text(text)
     else:
         print(text)
-    print("AUC, each repository held out:", _areas(held_out, examples))
-    for folder in sorted({session.folder for session in sessions}):
-        own = [session for session in sessions if session.folder == folder]
-        for cache in ("breakpoint", "prefix"):
-            print(folder, cache, replayed(own, MODELS[cache], lambda session: held_out[session.repository]))
+    print(f"For Tuning: edit_risk = {tuning.edit_risk}, outline_chars = {tuning.outline_chars}")
+    print("AUC, each repository left out:", _areas(held_out, examples))
+    for cache in ("breakpoint", "prefix"):
+        runs = runs_of(sessions, MODELS[cache], ours(MODELS[cache], lambda session: held_out[session.repository]))
+        plain = runs_of(sessions, MODELS[cache], lambda *_: no_plugin)
+        for folder in [None, *sorted({session.folder for session in sessions})]:
+            own = [at for at, session in enumerate(sessions) if folder in (None, session.folder)]
+            print(cache, folder or "all", figures([runs[at] for at in own], [plain[at] for at in own]), flush=True)
 
 
 if __name__ == "__main__":

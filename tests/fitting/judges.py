@@ -15,9 +15,10 @@ from sklearn.metrics import roc_auc_score
 from bridge.replay.simulation import MODELS
 from jev_transform.evidence.estimate import Weights, shipped_weights
 from jev_transform.judges import Score
+from jev_transform.tuning import Tuning
 from tests.doubles.jev import JevDouble
 from tests.fitting.fit import uses_by_place
-from tests.fitting.recordings import load, replayed
+from tests.fitting.recordings import load, ours, replayed
 from tests.paths import WORKER
 
 AUC = 0.85
@@ -71,10 +72,10 @@ def with_random_answers(paths):
 
 def lost_at_the_bill(sessions, judge_for):
     """Lowers both intercepts until the bill passes the target, and interpolates the evidence lost there."""
-    points = []
+    points, model = [], MODELS["breakpoint"]
     for shift in SHIFTS:
-        weights = Weights(*(model._replace(bias=model.bias + shift) for model in shipped_weights()))
-        result = replayed(sessions, MODELS["breakpoint"], lambda _, weights=weights: weights, judge_for)
+        weights = Weights(*(each._replace(bias=each.bias + shift) for each in shipped_weights()))
+        result = replayed(sessions, model, ours(model, lambda _, weights=weights: Tuning(weights=weights), judge_for))
         points.append((result.bill, (2 - result.names_kept - result.lines_kept) / 2))
         if result.bill <= BILL:
             break

@@ -15,7 +15,6 @@ from jev_transform.engine import Engine
 from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger
-from jev_transform.tuning import Tuning
 
 
 class Recorded(NamedTuple):
@@ -31,16 +30,22 @@ def load(path):
     return Recorded(path.parent.name, path.name.split(".")[0].rsplit("-", 1)[0], stretches)
 
 
-def replayed(sessions, model, weights_for, judge_for=lambda messages, needs: None, settings=None):
-    """The figures when each session runs with `weights_for(session)`."""
+def ours(model, tuning_for, judge_for=lambda messages, needs: None):
+    """Gives the policy for each stretch: the real engine, with `tuning_for(session)`."""
 
-    def run(session, policy_for):
-        return Run.joined([anyio.run(play, *each, policy_for(session, *each), model) for each in session.stretches])
-
-    def ours(session, messages, needs):
-        engine = Engine(
-            settings or Settings(), judge_for(messages, needs), Ledger(), tuning=Tuning(weights=weights_for(session))
-        )
+    def policy_for(session, messages, needs):
+        engine = Engine(Settings(), judge_for(messages, needs), Ledger(), tuning=tuning_for(session))
         return pruning(engine, Session("replay", Abilities(recall=True)), model)
 
-    return figures([run(each, ours) for each in sessions], [run(each, lambda *_: no_plugin) for each in sessions])
+    return policy_for
+
+
+def runs_of(sessions, model, policy_for):
+    return [
+        Run.joined([anyio.run(play, *each, policy_for(session, *each), model) for each in session.stretches])
+        for session in sessions
+    ]
+
+
+def replayed(sessions, model, policy_for):
+    return figures(runs_of(sessions, model, policy_for), runs_of(sessions, model, lambda *_: no_plugin))

@@ -106,6 +106,15 @@ def test_with_no_summariser_all_that_can_go_does_and_the_report_says_that_it_is_
     assert "newest" in taken(outcome) and "still too much for the limit of 100,000" in outcome.report
 
 
+def test_with_no_summariser_bound_reasoning_goes_in_mid_turn_so_that_the_request_does_not_fail():
+    talk = within(48_000, model=replace(CLAUDE, id="claude-opus-5-5"), abilities=Abilities(summarises=False))
+    steps = ((call, {"reasoning": ("Next.",)}) for call, _ in reads(20))
+    for outcome, size, _ in drive(talk, steps):
+        dropped = {each.message for each in outcome.edits if each.action is Action.DROP_REASONING}
+        first_cut = min((each.message for each in outcome.verdicts if each.freed), default=1000)
+        assert size < 48_000 and dropped >= set(range(first_cut + 1, len(talk.messages) - 1))
+
+
 def attaching(count, each, size, mime="image/png"):
     for number in range(count):
         call = tool("screenshot", Kind.OTHER, f"Took {number}.")

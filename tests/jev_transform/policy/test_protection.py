@@ -69,6 +69,10 @@ def test_a_read_covers_only_the_lines_that_it_returned(second):
     assert stays(read("/repo/SPEC.md", lines(2001, 2300), offset=2001), second, prompt=SPEC)
 
 
+def test_a_first_line_that_shares_its_line_with_the_hosts_tag_counts_too():
+    assert read("a.py", f"<path>a.py</path>\n<content>{lines(1, 9)}\n\n(End of file)\n</content>").is_whole_file
+
+
 def test_a_read_that_did_return_those_lines_replaces_the_older_one():
     whole = read("/repo/SPEC.md", lines(1, 2300), limit=3000)
     assert not stays(read("/repo/SPEC.md", lines(2001, 2300), offset=2001), whole, prompt=SPEC)

@@ -29,7 +29,7 @@ def test_warm_cache_is_not_rewritten_for_a_tenth_of_the_context_and_the_report_s
     judge = FixedJudge((0, 0))
     outcome = stale_near_the_start(judge=judge).request()
     assert outcome.edits == []
-    assert "cutting 19,867 tokens does not pay yet: it would save 10% of" in outcome.report
+    assert "cutting 19,850 tokens does not pay yet: it would save 10% of" in outcome.report
     assert judge.asked == []
 
 
