@@ -99,8 +99,7 @@ class Reader:
             raise InputError(f"messages[{number}] is not {self._format.name}: {str(error).rstrip('.')}.") from None
 
     def _read_steps(self, rows: list[Row | Aside], unchanged: int) -> None:
-        kept = self._steps_to_keep(unchanged)
-        start = self.steps[kept].first.number if kept else 0
+        kept, start = self._resuming_at(unchanged)
         fresh_rows = [row for row in rows[start:] if isinstance(row, Row)]
         steps = steps_in(fresh_rows)
         _check_results(fresh_rows, steps)
@@ -120,12 +119,15 @@ class Reader:
         ends = accumulate(map(_end, steps, messages), max, initial=self._ends[kept - 1] if kept else -1)
         self.steps[kept:], self.transcript[kept:], self._ends[kept:] = steps, messages, list(ends)[1:]
 
-    def _steps_to_keep(self, unchanged: int) -> int:
-        """Reading resumes at a step that begins before the first change, and after all earlier steps have ended."""
+    def _resuming_at(self, unchanged: int) -> tuple[int, int]:
+        """How many steps stay as they are, and the row at which the next one begins."""
+        last = self._rows[unchanged - 1] if unchanged else None
+        if self.steps and self._ends[-1] < unchanged and isinstance(last, Row) and last.role == "user":
+            return len(self.steps), unchanged  # Every call has its result, and no new item can extend a reply.
         for kept in reversed(range(1, len(self.steps))):
             if self._ends[kept - 1] < self.steps[kept].first.number < unchanged:
-                return kept
-        return 0
+                return kept, self.steps[kept].first.number
+        return 0, 0
 
     def _message(self, steps: list[Step], at: int) -> Message:
         step = steps[at]

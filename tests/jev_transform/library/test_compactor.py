@@ -389,3 +389,14 @@ def test_session_that_merely_shares_a_call_with_another_does_not_get_its_cut(ste
 def test_more_images_than_a_request_may_have_is_said_too(caplog):
     assert Compactor().compact([user([{"type": "image"}] * 51)]).stats.too_large
     assert "51 images" in caplog.text
+
+
+@pytest.mark.parametrize(("model", "step"), [("claude-opus-5-5", anthropic), ("gpt-6.2", responses)])
+def test_one_long_turn_with_bound_reasoning_still_fits(model, step):
+    compactor, history = Compactor(model=model, settings={"JEV_CONTEXT_LIMIT": 48_000}), [user()]
+    for number in range(24):
+        history += step(f"src/{number}.py", thinking="Hm.", result=f"Line of {number}.\n" * 900)
+        result = compactor.compact(history)
+        assert result.stats.tokens_after < 48_000
+
+    assert "Hm." in str(result.messages[1])
