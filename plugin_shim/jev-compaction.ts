@@ -13,12 +13,13 @@ const NAME = "jev-compaction"
 const PROTOCOL = 2
 const DEADLINE_MS = 4000
 const GUARD_MS = 3000
-const PING_MS = 1000
+const PING_MS = 2000
 const LONGEST_WAIT_MS = 120_000
 const BYTES_PER_EXTRA_MS = 4000
 const LONGEST_BACK_OFF_MS = 300_000
 const MOST_SESSIONS = 1000
 const MOST_CHARS_KEPT = 32 * 2 ** 20
+const IDLE_MS = 3_600_000
 const LONGEST_FRAME = 64 * 2 ** 20
 const GARBLED = "wrote something that is not a frame"
 const LATE = "did not answer in time"
@@ -44,11 +45,12 @@ type Environment = typeof process.env
 export type Link = ReturnType<typeof connect>
 /** What the link remembers of one session. */
 type Known = {
-  /** The id of the last `prune` that was answered, and the steps that it described. */
+  /** The id of the last `prune` that was answered, and the steps that it described. It is 0 once they have shrunk. */
   base: number
   steps: Json[]
-  /** The size of those steps as JSON, roughly. */
+  /** The size of what is kept, as JSON, roughly. */
   chars: number
+  usedAt: number
   edits: Edit[]
   pinned: number
   /** The last request, whether or not it was answered. */
@@ -199,12 +201,10 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
       // One slow session must not cost the others their worker. If it still answers, only this frame is given up.
       const overdue = async () => {
         if (frame.type === "hello" || frame.type === "ping") return stop(LATE)
-        await exchange(child, { type: "ping" }, PING_MS)
-        if (!waiting.has(id)) return
         resolve(undefined)
-        if (frame.type === "prune") warnOnce(SLOW_SESSION)
-        timer = setTimeout(() => stop(LATE), LONGEST_WAIT_MS)
-        timer.unref()
+        timer = setTimeout(() => stop(LATE), LONGEST_WAIT_MS).unref()
+        const isAlive = await exchange(child, { type: "ping" }, PING_MS)
+        if (isAlive && frame.type === "prune") warnOnce(SLOW_SESSION)
       }
       waiting.set(id, { settle, allow })
       // A frame also waits for whatever is still in the pipe before it.
@@ -254,11 +254,41 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
 
 const fingerprint = (step: Json) => createHash("sha256").update(JSON.stringify(step)).digest("base64")
 
-/** A session that has been idle for long keeps only what `lastEdits` needs: a fingerprint of each edited step. */
+function unknownSession(): Known {
+  return {
+    base: 0,
+    steps: [],
+    chars: 0,
+    usedAt: 0,
+    edits: [],
+    pinned: 0,
+    latest: { steps: [] },
+    turn: Promise.resolve(),
+  }
+}
+
+/** Keeps only what `lastEdits` needs: the edits, and a fingerprint of each edited step. */
 function shrink(known: Known) {
+  if (!known.base) return
   const prints: string[] = []
   for (const { message } of known.edits) prints[message] ??= fingerprint(known.steps[message])
-  Object.assign(known, { base: 0, chars: 0, steps: prints, latest: { steps: [] } })
+  Object.assign(known, { base: 0, chars: JSON.stringify(known.edits).length, steps: prints, latest: { steps: [] } })
+}
+
+/** Beyond the budget, the least recently used sessions shrink. Beyond it again, the shrunken ones are forgotten. */
+function trim(sessions: Map<string, Known>) {
+  // The largest does not count, so that a long session and its subagents do not push each other out.
+  let largest: Known | undefined
+  for (const known of sessions.values()) if (known.base && known.chars > (largest?.chars ?? 0)) largest = known
+  let [whole, shrunken] = [0, 0]
+  const longAgo = performance.now() - IDLE_MS
+  for (const [name, known] of [...sessions].reverse()) {
+    if (!known.base) shrunken += Math.max(known.chars, MOST_CHARS_KEPT / MOST_SESSIONS)
+    else if (known !== largest) whole += known.chars
+    const isOver = whole > MOST_CHARS_KEPT && known !== largest
+    if (!known.base && shrunken > MOST_CHARS_KEPT) sessions.delete(name)
+    else if (known.base && (isOver || known.usedAt < longAgo)) known.turn = known.turn.then(() => shrink(known))
+  }
 }
 
 /** With no answer, the last edits keep the cache whole, wherever their message is unchanged and is not pinned. */
@@ -290,20 +320,10 @@ function connect(hello: Hello, report: Log, environment = process.env) {
   let unguarded: string[] = [RECALL.name]
 
   function remember(session: string): Known {
-    const fresh = { base: 0, steps: [], chars: 0, edits: [], pinned: 0, latest: { steps: [] }, turn: Promise.resolve() }
-    const known = sessions.get(session) ?? fresh
+    const known = sessions.get(session) ?? unknownSession()
     sessions.delete(session)
-    // The largest does not count, so that a long session and its subagents do not push each other out.
-    const whole = [...sessions.values()].filter((other) => other.chars).reverse()
-    const largest = whole.reduce((one, other) => (other.chars > one.chars ? other : one), whole[0] as Known)
-    let chars = 0
-    for (const other of whole) {
-      if (other === largest) continue
-      chars += other.chars
-      if (chars > MOST_CHARS_KEPT) other.turn = other.turn.then(() => other.chars && shrink(other))
-    }
-    if (sessions.size >= MOST_SESSIONS) sessions.delete(sessions.keys().next().value as string)
-    sessions.set(session, known)
+    trim(sessions)
+    sessions.set(session, Object.assign(known, { usedAt: performance.now() }))
     return known
   }
 
@@ -349,12 +369,16 @@ function connect(hello: Hello, report: Log, environment = process.env) {
     if (!known || unguarded.includes(tool)) return
     const { steps, ...facts } = known.latest
     const frame = { type: "guard", session, tool, input, ...facts }
+    let wasResent = false
     const reply = await within(GUARD_MS, async () => {
       unguarded = (await ready())?.unguarded ?? unguarded
       const first = await ask(frame)
-      return first?.type === "resend" && steps.length ? ask({ ...frame, messages: steps }) : first
+      wasResent = first?.type === "resend"
+      return wasResent && steps.length ? ask({ ...frame, messages: steps }) : first
     })
-    if (reply?.type === "text") return reply.text || undefined
+    if (reply?.text && reply.type === "text") return reply.text
+    // A worker that had to be sent the history may know less than we do, for instance if the ledger is locked.
+    if (reply?.type === "text" && !wasResent) return
     return (await quietly(() => holdsMarker(input, [known.edits, steps]))) ? MARKER_REFUSED : undefined
   }
 

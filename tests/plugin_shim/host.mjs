@@ -38,7 +38,10 @@ const commands = {
   guard: ({ session, tool, args }) =>
     hooks["tool.execute.before"]({ sessionID: session, tool }, { args }).catch((error) => error.message),
   breakLogger: () => (loggerThrows = true),
-  memory: () => process.memoryUsage().rss,
+  memory() {
+    Bun.gc(true)
+    return process.memoryUsage().rss
+  },
   recall: ({ session, query }) => hooks.tool.jev_recall.execute({ query }, { sessionID: session }),
   delete: ({ session }) => hooks.event({ event: { type: "session.deleted", properties: { info: { id: session } } } }),
 

@@ -86,11 +86,12 @@ def test_a_session_that_misses_its_deadline_costs_the_others_nothing(start):
         wait_until(lambda: not (host.folder / "fault").exists())
         assert len(cut_ids(host.request(history))) == 8 and not late.done()
         assert late.result()[: len(before)] == before
+    wait_until(lambda: host.warnings)
     [warning] = host.warnings
     assert "took too long" in warning and len(host.workers) == 1
 
 
-@pytest.mark.parametrize("between", ["sixteen subagents", "huge subagents", "subagents and a dead worker"])
+@pytest.mark.parametrize("between", ["sixteen subagents", "huge subagents", "a long pause and a dead worker"])
 def test_a_parent_goes_out_with_the_same_bytes_after_its_subagents_while_the_ledger_is_locked(host, between):
     history = conversation()
     before = host.request(history, "parent")
@@ -98,7 +99,9 @@ def test_a_parent_goes_out_with_the_same_bytes_after_its_subagents_while_the_led
         host.request([prompt(), command("look")], f"subagent{number}")
     if between == "huge subagents":
         push_everything_out_of_memory(host)
-    if between == "subagents and a dead worker":
+    if between == "a long pause and a dead worker":
+        host.call("skip", ms=TWO_DAYS_MS)
+        host.request([prompt()], "other")
         host.kill_worker()
     more = [command("next")]
     with locked():
@@ -109,13 +112,13 @@ def test_a_parent_goes_out_with_the_same_bytes_after_its_subagents_while_the_led
 def test_a_worker_that_starts_with_a_wrong_clock_leaves_live_sessions_their_cuts(start, jev, days):
     host, history = start(faulty=True), conversation()
     before = host.request(history)
-    host.set_worker_clock(days * DAY_S)
-    host.restart()
-    host.request([prompt()], "other")
-    worker = host.workers[-1]
-    host.stop()  # A worker tidies once more before it ends.
-    wait_until(lambda: not is_running(worker))
-    host.start()
+    for ahead_s, session in [(days * DAY_S, "one" if days < 0 else "other"), (0, "other")]:
+        host.set_worker_clock(ahead_s)
+        host.restart()
+        host.request(history if session == "one" else [prompt()], session)
+        host.stop()  # A worker tidies once more before it ends.
+        wait_until(lambda: not is_running(host.workers[-1]))
+        host.start()
     jev.score = lambda _: (1, 1)
     assert host.request(history) == before != history
 

@@ -65,10 +65,10 @@ def test_a_session_that_shim_and_worker_have_both_forgotten_gets_the_same_bytes_
     history = conversation()
     before = host.request(history)
     jev.score = lambda _: (1, 1)
-    for count in (13, 20):
-        for number in range(count):
-            host.request([prompt()], f"other{number}")
-        assert host.request(history) == before
+    host.call("skip", ms=10 * 3_600_000)
+    host.request([prompt()], "other")
+    host.kill_worker()
+    assert host.request(history) == before
 
 
 def test_deleting_a_session_leaves_the_cuts_of_the_others_and_none_of_its_text_in_the_file(host):

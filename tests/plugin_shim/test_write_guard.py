@@ -29,6 +29,13 @@ def test_a_restarted_worker_is_sent_the_history_and_refuses_what_the_first_one_w
     assert host.guard("write", write, "another session") is None
 
 
+def test_a_restarted_worker_that_cannot_read_the_ledger_still_lets_no_marker_through(cut):
+    host, seen, _ = cut
+    host.kill_worker()
+    host.ledger.write_bytes(b"damaged" * 1000)
+    assert host.guard("write", {"filePath": FILE, "content": seen})
+
+
 def test_a_summary_of_the_older_history_in_mid_turn_does_not_blind_the_guard(cut):
     host, _, _ = cut
     host.request([prompt()], summary=True)
