@@ -4,8 +4,11 @@ import json
 
 import pytest
 
+from jev_transform.conversation.markers import missing_in
 from tests.doubles.jev import JevDouble
+from jev_transform.conversation.markers import missing_in
 from tests.doubles.model import Say
+from jev_transform.conversation.markers import missing_in
 from tests.doubles.server import Response
 from tests.e2e.opencode import FIRST, OLDEST, SECOND, calls, eager_opencode, history, results, texts, tool_names
 
@@ -55,7 +58,9 @@ def test_each_verdict_reaches_the_model_and_holds_after_a_restart_and_in_a_fork(
 
         whole, cut, newest = results(last)
         assert (whole, newest) == (originals[0], originals[3])
-        assert cut.startswith(f"{originals[1][:300]}\n[jev: this call ran; {len(originals[1]) - 300} chars cut; ")
+        # After the head, only the host's closing note and tag may stay.
+    assert cut.startswith(originals[1][:300]) and len(cut) < 450
+    assert len(originals[1]) - 350 < missing_in(cut) <= len(originals[1]) - 300
         assert [json.loads(call["arguments"]) for call in calls(last)] == [script[at].calls[0][1] for at in (0, 1, 3)]
         assert [message["role"] for message in history(last)] == ["user", *["assistant", "tool"] * 3]
         assert texts(last) == [*texts(requests[0]), script[0].text, script[1].text]
@@ -119,11 +124,11 @@ def test_without_a_worker_the_turn_finishes_and_the_user_is_told_once(version, s
         assert "The worker cannot be started" in toast["message"]
 
 
-def test_every_commit_is_a_toast(scratch_home):
+def test_every_cut_is_a_toast(scratch_home):
     with eager_opencode(FIRST, scratch_home) as (opencode, _):
         toasts = watch_toasts(opencode)
         opencode.run("Read the files.", three_verdicts(opencode))
-    assert [(toast["variant"], toast["message"].split()[0]) for toast in toasts()] == [("info", "Freed")] * 2
+    assert [(toast["variant"], toast["message"].split()[0]) for toast in toasts()] == [("info", "Cut")] * 2
 
 
 @pytest.mark.parametrize("version", [FIRST, SECOND])
