@@ -8,8 +8,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import BinaryIO
 
 from bridge.worker import frames
@@ -38,19 +38,19 @@ def serve() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     worker, crew = Worker(send), Crew()
     housekeeper = Housekeeper(worker.tidy, crew.is_busy)
-    for line in _lines(sys.stdin.buffer):
-        if work := worker.accept(line):
-            crew.start(work)
+    for work in filter(None, map(worker.accept, iter(partial(_next_line, sys.stdin.buffer), b""))):
+        crew.start(work)
+        del work  # It holds the frame, which can be a whole session, and the next one may be hours away.
     crew.wait(PARTING_S)
     housekeeper.finish()
     os._exit(0)  # An ordinary exit would wait for a thread that is still looking up or asking the judge.
 
 
-def _lines(source: BinaryIO) -> Iterator[bytes]:
-    """An over-long line comes cut short, to be refused, and the rest of it is skipped."""
-    while line := source.readline(frames.LARGEST_FRAME + 1):
-        rest = line
+def _next_line(source: BinaryIO) -> bytes:
+    """Empty at the end of the input. An over-long line comes cut short, to be refused, and its rest is skipped."""
+    while True:
+        line = rest = source.readline(frames.LARGEST_FRAME + 1)
         while rest and not rest.endswith(b"\n"):
             rest = source.readline(2**20)
         if not line.isspace():
-            yield line
+            return line

@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 import time
+from itertools import pairwise
 from statistics import median
 
 from jev_transform import Compactor
@@ -23,7 +24,8 @@ def _timed(action, *arguments, **options):
 
 def _warm_compactor(messages):
     """The caller keeps one list and appends to it, as an agent's loop does."""
-    ends = [at + 1 for at, message in enumerate(messages) if message["role"] == "tool"][-WARM_REQUESTS - 1 :]
+    roles = [*(message["role"] for message in messages), ""]
+    ends = [at for at, (one, after) in enumerate(pairwise(roles), 1) if one == "tool" != after][-WARM_REQUESTS - 1 :]
     compactor = Compactor()
     compactor.compact(messages[: ends[0]], force=True)
     times = [(_timed(compactor.compact, messages[:end]), _timed(json.dumps, messages[:end])) for end in ends[1:]]
