@@ -195,4 +195,6 @@ def _with_result(state: dict[str, Any], text: str) -> dict[str, Any]:
     return {**rest, "error": {**state["error"], "message": text}}
 
 
-HOST = Host(Abilities(), read_message, read_second_model, read_recording, setup=None, kinds=opencode.KINDS)
+HOST = Host(
+    Abilities(measures_first=True), read_message, read_second_model, read_recording, setup=None, kinds=opencode.KINDS
+)
