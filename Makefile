@@ -4,13 +4,13 @@ JS := plugin_shim/node_modules/.bin
 PROGRAMS := tests/e2e/programs
 NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --loglevel=error
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench browser
 MAKEFLAGS += --jobs=3
 
 demo: .venv/.product
 	JEV_PROVIDER=local $(BIN)/jev-compaction prune docs/demo-session.json.gz
 
-test: lint $(PROGRAMS)/node_modules/.installed
+test: lint browser $(PROGRAMS)/node_modules/.installed
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.dev plugin_shim/node_modules/.installed
@@ -23,6 +23,11 @@ lint: .venv/.dev plugin_shim/node_modules/.installed
 
 bench: .venv/.dev plugin_shim/node_modules/.installed
 	$(BIN)/python -m tests.bench $(SESSIONS)
+
+# The settings card is tested in Chromium. On a system without apt, install it or Chrome yourself.
+browser:
+	command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		{ apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium; }
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -81,7 +81,9 @@ async def play(messages: Sequence[Message], needs: Sequence[list[Need]], policy:
     run, wire = Run(), _Wire()
     last_time, fetched = 0, _Fetched(messages, model)
     for index, reply in enumerate(messages):
-        if index and reply.role == "assistant":
+        # The replies that a summary keeps follow it, but were requested before it.
+        is_kept = reply.time is not None and reply.time < (messages[0].time or 0)
+        if index and reply.role == "assistant" and not is_kept:
             now = reply.time or last_time
             unchanged = wire.take(await policy(wire.messages, now), keeps_prefix=not has_breakpoints(model))
             if 0 < model.context_limit < wire.tokens:

@@ -99,6 +99,7 @@ def files_replaced(call: Call) -> list[str]:
     """The files whose whole content the call replaces with text that the model typed."""
     if call.kind is Kind.COMMAND:
         paths = files_retyped(call.command) if may_write(call.command) else []
+        paths += [name.strip() for name in _ADDED_FILE.findall(call.command) if "apply_patch" in call.command]
     elif call.kind is Kind.EDIT:
         paths = [name.strip() for name in _ADDED_FILE.findall(_first(call.input, PATCH_ARGUMENTS))]
         adds = call.input.get("append") or "append" in (call.input.get("mode"), call.input.get("command"))

@@ -32,6 +32,12 @@ _FAILED_IN_A_LINE = [
     )
 ]
 
+_HIDES_STATUS = re.compile(r"\||; ?(?:true|echo|exit 0)")
+_ERROR_LINE = re.compile(r"\n[ \t]{0,8}(?:[\w.]{0,40}(?:Error|Exception)\b|ERROR\b|E {3}|[✗✘✖\u00d7❌●] )")
+_SUCCESS = re.compile(
+    r"\b(?:pass(?:ed|ing)?|ok|succe\w{2,9}|done|built|finished|complete\w?|no (?:errors|issues))\b|[✓✔]"
+)
+
 _Aim = tuple[str, ...]
 
 
@@ -39,12 +45,20 @@ def has_failed(call: Call) -> bool:
     """A pipe or `|| true` hides the exit status, and some agents never report it, so the output counts too."""
     if call.status is Status.FAILED or call.kind is not Kind.COMMAND:
         return call.status is Status.FAILED
-    text = call.result
+    patterns = [_FAILED_RUN, *_FAILED_IN_A_LINE, *([_ERROR_LINE] if _HIDES_STATUS.search(call.command) else [])]
+    edges = _edges(call.result)
+    return any(pattern.search(edges) for pattern in patterns) and not shows_content(call.command)
+
+
+def _has_a_verdict(call: Call) -> bool:
+    """The first lines of a run, piped through `head`, show neither a failure nor a success."""
+    is_hidden = _HIDES_STATUS.search(call.command) and call.result.strip() not in ("", "(no output)")
+    return not is_hidden or shows_content(call.command) or _SUCCESS.search(_edges(call.result).lower()) is not None
+
+
+def _edges(text: str) -> str:
     edges = text if len(text) < 2 * EDGE_CHARS else f"{text[:EDGE_CHARS]}\n{text[-EDGE_CHARS:]}"
-    plain = _COLOUR.sub("", f"\n{edges}")
-    return any(pattern.search(plain) for pattern in (_FAILED_RUN, *_FAILED_IN_A_LINE)) and not shows_content(
-        call.command
-    )
+    return _COLOUR.sub("", f"\n{edges}")
 
 
 class Failures:
@@ -59,7 +73,7 @@ class Failures:
     def note(self, entry: Entry) -> None:
         """A new attempt closes the older failure even if it fails too, since it is then the one that counts."""
         failed = has_failed(entry.call)
-        aims = _aims(entry) if failed or self._open else []
+        aims = _aims(entry) if failed or (self._open and _has_a_verdict(entry.call)) else []
         for aim, folder in aims:
             for attempt in list(self._attempts.get(aim, ())):
                 if (None in (folder, attempt[0]) and not failed) or folder == attempt[0]:

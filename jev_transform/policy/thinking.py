@@ -36,13 +36,14 @@ def tokens_lost(session: Session, request: Request, first_cut: int) -> int:
 def may_go(session: Session, request: Request) -> list[int]:
     """The messages whose reasoning the last resort may leave out.
 
-    Claude refuses a turn that is under way if its first reply has lost its thinking, so that one stays.
+    With a fixed thinking budget, Claude refuses a turn whose first reply has lost its thinking, so that one stays.
     """
     if not session.abilities.drops_reasoning or request.model.family.needs_reasoning:
         return []
     messages = session.history.messages
     prompt = max((at for at, each in enumerate(messages) if each.role == "user" and not each.from_host), default=-1)
-    return [at for at in _still_sent(session) if at != prompt + 1]
+    first_reply = next((at for at in range(prompt + 1, len(messages)) if messages[at].role == "assistant"), None)
+    return [at for at in _still_sent(session) if at != first_reply]
 
 
 def tokens_at(session: Session, message: int) -> int:

@@ -19,6 +19,7 @@ from jev_transform.sessions.session import Session
 LEAST_SEAMS = 3
 """Text without its gap marks is taken for a copy of a stand-in only if it closes at least this many of the gaps."""
 
+_NO_SUCH_FILE = re.compile(r"not found|no such file|does not exist|ENOENT", re.IGNORECASE)
 _QUOTING = re.compile(r"""[\\"']""")
 
 
@@ -65,6 +66,8 @@ def _lost_parts(path: str, partials: list[_Partial], session: Session) -> list[E
     cut = {partial.entry for partial in partials}
     if not (lost := [entry for entry in cut if _shows(entry, path)]):
         return []
+    missing_at = max((entry.message for entry in session.history.entries if _finds_missing(entry, path)), default=-1)
+    lost = [entry for entry in lost if entry.message > missing_at]
     visible = [entry for entry in session.history.entries if entry not in cut and _shows(entry, path)]
     visible = [entry for entry in visible if not entry.call.cleared and session.signals.traces[entry].has_own_text]
     # A cut copy that a later cut copy covers needs no recall of its own.
@@ -83,6 +86,13 @@ def _shows(entry: Entry, path: str) -> bool:
     if call.kind in (Kind.EDIT, Kind.COMMAND) and (written := files_replaced(call)):
         return any(may_be_same(resolved(each, entry.directory), path) for each in written)
     return call.kind is not Kind.EDIT and any(may_be_same(each, path) for each in entry.paths)
+
+
+def _finds_missing(entry: Entry, path: str) -> bool:
+    """A file that has since been deleted has no text to lose, and could not be read again."""
+    call = entry.call
+    is_failed_read = call.kind is Kind.READ and call.status is Status.FAILED and entry.paths == (path,)
+    return is_failed_read and _NO_SUCH_FILE.search(call.result[:300]) is not None
 
 
 def _is_later(one: Entry, other: Entry) -> bool:

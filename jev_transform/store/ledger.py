@@ -62,9 +62,10 @@ class Ledger:
         self._archive_bytes = archive_bytes
         self._own_changes = 0
         self._opened_at = (time.time(), time.monotonic())
-        self._clock_jumped = False
+        self._clock_jumped, self._written_at = False, 0.0
         with suppress(OSError):
-            self._clock_jumped = bool(path and time.time() - path.stat().st_mtime > DOUBTFUL_DAYS * DAY_S)
+            self._written_at = path.stat().st_mtime if path else 0
+            self._clock_jumped = bool(path and time.time() - self._written_at > DOUBTFUL_DAYS * DAY_S)
 
     def outside_changes(self) -> int:
         """A number that differs whenever another process has written, or a restore has been asked for."""
@@ -247,7 +248,8 @@ class Ledger:
     def _touch(self, db: sqlite3.Connection, session: str) -> None:
         self._note_clock_jump(db)
         query = "INSERT INTO sessions (id, seen) VALUES (?, ?) ON CONFLICT DO UPDATE SET seen = excluded.seen"
-        db.execute(query, [session, time.time()])
+        # A clock that has been set back must not make a session in use look idle once it is right again.
+        db.execute(query, [session, max(time.time(), self._written_at)])
 
     def _note_clock_jump(self, db: sqlite3.Connection) -> None:
         """Our first write changes the file's time, so the next process could not see the jump for itself."""

@@ -22,7 +22,16 @@ def test_bundled_session_is_shown_beside_the_alternatives_and_nothing_is_stored(
     done = replay(DEMO)
     assert done.returncode == 0
     assert done.stdout.split("\n")[1].split() == ["no", "plugin", "jev-compaction", "eager", "mode", "plain", "masking"]
-    for row in ("bill", "tokens sent", "peak context", "names kept", "lines kept", "cache breaks", "Jev requests"):
+    for row in (
+        "bill",
+        "net bill",
+        "tokens sent",
+        "peak context",
+        "names kept",
+        "lines kept",
+        "cache breaks",
+        "Jev requests",
+    ):
         assert f"\n{row} " in done.stdout
     assert list(scratch_home.rglob("*")) == []
 
@@ -31,6 +40,15 @@ def test_bundled_session_costs_less_with_us_and_more_with_masking():
     result = figures(DEMO)
     assert result["jev-compaction"]["bill"] < result["no plugin"]["bill"] == 1 < result["plain masking"]["bill"]
     assert result["jev-compaction"]["peak"] < result["no plugin"]["peak"]
+
+
+def test_what_was_needed_after_its_cut_is_paid_for_and_listed_by_file():
+    report = json.loads(replay(DEMO, "--json", JEV_MODE="eager", JEV_KEEP_THRESHOLD="1").stdout)
+    ours, plain = (report["alternatives"][name] for name in ("jev-compaction", "no plugin"))
+    assert ours["net_bill"] > ours["bill"] and plain["net_bill"] == 1
+    worst = report["losses"][0]
+    assert worst["names"] + worst["lines"] > 0
+    assert worst["source"] in replay(DEMO, JEV_MODE="eager", JEV_KEEP_THRESHOLD="1").stdout
 
 
 def test_hosted_judge_is_asked_only_when_it_is_named():
@@ -90,7 +108,7 @@ def test_session_with_no_request_is_drawn_too(tmp_path):
 @needs_corpus
 @pytest.mark.parametrize(
     ("folder", "cache", "bill", "kept"),
-    [("opencode", "breakpoint", 0.80, 0.98), ("opencode", "prefix", 0.84, 0.98), ("pi", "breakpoint", 0.85, 0.95)],
+    [("opencode", "breakpoint", 0.80, 0.99), ("opencode", "prefix", 0.84, 0.99), ("pi", "breakpoint", 0.85, 0.98)],
 )
 def test_recorded_sessions_cost_less_and_keep_their_evidence(folder, cache, bill, kept):
     ours = figures(*sorted((CORPUS / folder).iterdir()), "--cache", cache)["jev-compaction"]

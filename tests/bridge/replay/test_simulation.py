@@ -57,3 +57,15 @@ def test_stretch_ends_where_it_overflows():
     messages = [Message(role="user"), *(reply(time, run("a", "x" * 4000)) for time in range(1, 9))]
     result = anyio.run(play, messages, needs_of(messages), no_plugin, replace(MODELS["prefix"], context_limit=13_000))
     assert (len(result.points), result.overflows) == (3, 1)
+
+
+def test_a_lost_need_costs_one_more_request_and_the_fetched_result_from_then_on():
+    source = read("a.py", f"{LINE}\n" + "x" * 39_925)
+    messages = [Message(role="user"), reply(1, source), reply(2), *(reply(at, edit("a.py", LINE)) for at in (3, 4))]
+
+    async def hiding(history, now):
+        return [Edit(Action.TRUNCATE, 1, 0, "")] if len(history) > 1 else []
+
+    run = anyio.run(play, messages, needs_of(messages), hiding, MODELS["prefix"])
+    assert run.lost_from == ["a.py"]
+    assert run.fetching == pytest.approx(0.1 * run.points[2].tokens + 10_000 + 0.1 * 10_000)

@@ -1,5 +1,10 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from jev_transform.conversation.calls import files_replaced
+from jev_transform.conversation.paths import may_be_same, resolved
+from jev_transform.conversation.shell import programs_run
 from jev_transform.conversation.transcript import WHOLE_FILE, Kind
 from tests.jev_transform.builders import run
 
@@ -34,3 +39,16 @@ def test_command_that_only_shows_files_is_a_read(command, paths, span):
 )
 def test_command_that_does_more_is_not(command):
     assert run(command).kind is Kind.COMMAND
+
+
+PIECES = ["cat ", "cd ", "sed -n ", "tee ", "echo ", "a", "/", "..", "\\", " ", "\n", "'", '"', "`", "$(", "(", ")"]
+PIECES += ["|", "&", ";", "<", "<<", "<<E\n", "E\n", ">", "2>&1", "-", "1,9p", "C:", "~", "\0", "é", "\ud83d"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.sampled_from(["", "/repo", "C:\\repo"]))
+def test_any_command_can_be_read_and_its_paths_resolve_to_one_spelling(command, directory):
+    call = run(command, "text")
+    assert all(program is not None for program, _ in programs_run(command))
+    for path in (*call.paths, *files_replaced(call), command):
+        once = resolved(path, directory)
+        assert "\\" not in once and may_be_same(once, once)

@@ -149,6 +149,7 @@ HIDDEN = run("npm run e2e 2>&1 | tail -300", f"{TEXT}Tests: 2 failed, 40 passed\
         (HIDDEN, "npm run lint", True),
         (run("cargo build || true", f"error[E0308]: mismatched types\n{TEXT}"), "cargo fmt", True),
         (run("tsc | head -400", f"a.ts(3,1): error TS2304: Cannot find name.\n{TEXT}"), "ls", True),
+        (run("npx jest | tail -300", f"{TEXT}  TypeError: x is undefined\n"), "ls", True),
         (failing("npm run e2e"), "npm run e2e 2>&1 | tail -5", False),
         (HIDDEN, "npm run e2e", False),
         (run("npm test", f"{TEXT}Tests: 0 failed, 40 passed\n"), "ls", False),
@@ -157,6 +158,10 @@ HIDDEN = run("npm run e2e 2>&1 | tail -300", f"{TEXT}Tests: 2 failed, 40 passed\
 )
 def test_a_failure_stays_until_that_same_command_passes(failure, passing, kept):
     assert stays(failure, run(passing, "ok")) is kept
+
+
+def test_a_rerun_that_shows_only_its_first_lines_is_no_success():
+    assert stays(failing("npm run e2e"), run("npm run e2e | head -2", "> app e2e\n> playwright test"))
 
 
 def test_a_rerun_whose_pipe_hides_another_failure_is_the_one_that_stays():

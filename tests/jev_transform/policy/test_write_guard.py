@@ -57,6 +57,7 @@ def test_writing_back_a_truncated_read_is_refused_with_the_way_back(path, marks)
         run("printf 'new' >app.py", workdir="/repo/src"),
         run("@'\nnew\n'@ | Set-Content -Path src\\app.py"),
         calling("apply_patch", patchText="*** Begin Patch\n*** Add File: src/app.py\n+new\n*** End Patch"),
+        run("apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: src/app.py\n+new\n*** End Patch\nEOF"),
         calling("edit", filePath=PATH, oldString="", newString="new"),
         calling("mcp__files__write_file", path=PATH, content="new"),
         calling("str_replace_based_edit_tool", command="create", path=PATH, file_text="new"),
@@ -106,10 +107,11 @@ def halves():
         lambda talk: [recall(talk.id_of(1), READ.result)],
         lambda talk: [READ],
         lambda talk: [run("cat src/app.py", SOURCE)],
+        lambda talk: [run("cat src/app.py", "cat: src/app.py: No such file or directory", Status.FAILED)],
         pages_of,
         lambda talk: halves(),
     ],
-    ids=["recall", "read", "cat", "two pages", "two halves"],
+    ids=["recall", "read", "cat", "deleted", "two pages", "two halves"],
 )
 def test_the_same_write_passes_once_all_of_the_text_is_back_and_not_before(fetches):
     talk = with_a_cut()
