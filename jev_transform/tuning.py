@@ -23,7 +23,10 @@ class Tuning(Struct, frozen=True, kw_only=True):
     most_named_documents: int = 8
     """A prompt that names more documents than this is an index, and protects none of them."""
     edit_risk: float = 0.03
-    """The chance that an edit must quote a cut result, which we accept for a thousand tokens that count."""
+    """The chance that an edit must quote a cut result, which we accept if the cut frees a thousand tokens.
+
+    tests/fitting/fit.py chooses this and `outline_chars`, together with the weights.
+    """
     small_file_tokens: int = 650
     small_file_share: float = 0.02
     """Of a whole file, the first tokens that a cut frees count only by this share."""

@@ -24,8 +24,11 @@ from jev_transform.provider.model import Model
 MOST_LOSSES = 10
 CACHES = {
     "breakpoint": "Anthropic's cache, where any old change rewrites the history",
-    "prefix": "a prefix cache, as at OpenAI",
+    "prefix": "a prefix cache, as of GPT-5.4",
     "bound": "Anthropic's cache, and thinking bound to what precedes it",
+    "claude-5": "the cache and the bound thinking of Claude 5.5",
+    "gpt-6": "the cache and the bound reasoning of GPT-6.2",
+    "deepseek": "DeepSeek's prefix cache",
 }
 
 

@@ -26,6 +26,9 @@ MODELS = {
     "breakpoint": Model(id="claude", input_price=3, cache_read_price=0.3, cache_write_price=3.75),
     "prefix": Model(id="gpt", input_price=3, cache_read_price=0.3),
     "bound": Model(id="claude-5-1", input_price=3, cache_read_price=0.3, cache_write_price=3.75),
+    "claude-5": Model(id="claude-5-5", input_price=3, cache_read_price=0.15, cache_write_price=3.75),
+    "gpt-6": Model(id="gpt-6.2", input_price=3, cache_read_price=0.15, cache_write_price=3.75),
+    "deepseek": Model(id="deepseek", input_price=3, cache_read_price=0.06),
 }
 
 Policy = Callable[[Sequence[Message], int], Awaitable[list[Edit]]]

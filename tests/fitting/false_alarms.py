@@ -21,7 +21,8 @@ from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger
 
-SETTINGS = {**MODELS, "a window of 100,000": replace(MODELS["breakpoint"], context_limit=100_000)}
+SETTINGS = {name: MODELS[name] for name in ("breakpoint", "prefix", "claude-5")}
+SETTINGS["a limit of 100,000"] = replace(MODELS["breakpoint"], context_limit=100_000)
 
 
 def refused_in(messages, model):

@@ -158,7 +158,7 @@ def main():
         print(text)
     print(f"For Tuning: edit_risk = {tuning.edit_risk}, outline_chars = {tuning.outline_chars}")
     print("AUC, each repository left out:", _areas(held_out, examples))
-    for cache in ("breakpoint", "prefix"):
+    for cache in ("breakpoint", "prefix", "claude-5", "gpt-6", "deepseek"):
         runs = runs_of(sessions, MODELS[cache], ours(MODELS[cache], lambda session: held_out[session.repository]))
         plain = runs_of(sessions, MODELS[cache], lambda *_: no_plugin)
         for folder in [None, *sorted({session.folder for session in sessions})]:
