@@ -181,7 +181,8 @@ _LEADING_ID = re.compile(rb'"id": ?(\d{1,15})[,}]')
 def decode(line: bytes) -> FromShim:
     if len(line) > LARGEST_FRAME:
         raise InputError(f"A frame is larger than {LARGEST_FRAME // 2**20} MB.")
-    if b"\\ud" in line:  # JavaScript strings can hold half a surrogate pair, which msgspec refuses
+    # JavaScript strings can hold half a surrogate pair, which msgspec refuses. Mending one copies the whole frame.
+    if b"\\ud" in line and any(match[1] for match in _ESCAPE.finditer(line)):
         line = _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], line)
     try:
         return _decoder.decode(line)

@@ -13,7 +13,7 @@ from tests.bench.sessions import as_chat, session
 from tests.bench.worker import WARM_REQUESTS
 from tests.paths import WORKER
 
-REPLAYED_CALLS = 150
+REPLAYED_CALLS = 100
 
 
 def _timed(action, *arguments, **options):
