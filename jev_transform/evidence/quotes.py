@@ -25,10 +25,8 @@ def names_in(text: str) -> Names:
     names: Names = {}
     for start, end in map(re.Match.span, _LONG_WORD.finditer(plain.translate(_WORDS_AS_W))):
         word = plain[start:end]
-        if word in names:
-            names[word].append(start)
-        elif (_UNDERSCORE in word or not (word[1:].islower() or word.isupper())) and word[0] > _NINE:
-            names[word] = [start]
+        if (_UNDERSCORE in word or not (word.islower() or word[1:].islower() or word.isupper())) and word[0] > _NINE:
+            names.setdefault(word, []).append(start)
     return names
 
 

@@ -33,9 +33,13 @@ def select_for_summary(propose: Proposer, session: Session, tuning: Tuning) -> S
     return Selection.of(reasons.ContextIsFull(), weighed, least)
 
 
+def is_near_tier(model: Model, room: Room, tuning: Tuning) -> bool:
+    return model.tier_factor > 1 and 0 < model.tier_start * tuning.tier_water <= room.used
+
+
 def select_for_tier(propose: Proposer, model: Model, room: Room, tuning: Tuning) -> Selection | None:
     """Above a certain size some models charge more for the whole request, so a cut that stays under it pays."""
-    if not (model.tier_factor > 1 and 0 < model.tier_start * tuning.tier_water <= room.used):
+    if not is_near_tier(model, room, tuning):
         return None
     least = room.used - (1 - tuning.least_relief) * model.tier_start
     for pressure in tuning.pressures:

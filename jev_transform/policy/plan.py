@@ -4,7 +4,13 @@ from jev_transform.policy import reasons, thinking
 from jev_transform.policy.answers import Answer, Ask, Wait
 from jev_transform.policy.candidates import Candidates, find_candidates
 from jev_transform.policy.for_price import select_for_price, still_waiting
-from jev_transform.policy.for_room import select_for_load, select_for_room, select_for_summary, select_for_tier
+from jev_transform.policy.for_room import (
+    is_near_tier,
+    select_for_load,
+    select_for_room,
+    select_for_summary,
+    select_for_tier,
+)
 from jev_transform.policy.last_resort import select_last_resort
 from jev_transform.policy.opinions import current_opinion, may_ask
 from jev_transform.policy.proposals import Proposer, Selection, as_the_judge_says, freed_by
@@ -56,11 +62,7 @@ def _reason_not_to_look(session: Session, request: Request, room: Room, tuning: 
         return reasons.UnderThreshold(room.used, start)
     if tuning.settings.mode == "room":
         return reasons.RoomIsNotShort(room.used, room.limit) if room.limit else reasons.LimitUnknown(room.used)
-    return (
-        None
-        if 0 < tuning.tier_water * request.model.tier_start <= room.used
-        else still_waiting(session, request, tuning)
-    )
+    return None if is_near_tier(request.model, room, tuning) else still_waiting(session, request, tuning)
 
 
 def _select(session: Session, request: Request, candidates: Candidates, room: Room, tuning: Tuning) -> Selection:

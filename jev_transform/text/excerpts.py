@@ -23,7 +23,7 @@ def plain_head(entry: Entry, recall_id: str | None, tuning: Tuning) -> str:
     splits_a_number = text[length - 1 : length + 1].isdigit() and length < len(text)
     on_a_long_line = length < len(text) and "\n" not in text[length : length + tuning.longest_line_to_finish]
     head = _before_last_value(text[:length]) if splits_a_number or on_a_long_line else text[:length]
-    return _assembled(entry, head, set(), recall_id, marks_clipping=splits_a_number or on_a_long_line)
+    return _assembled(entry, text.split("\n"), head, set(), recall_id, marks_clipping=splits_a_number or on_a_long_line)
 
 
 def only_the_marker(entry: Entry, recall_id: str | None) -> str:
@@ -43,14 +43,21 @@ def excerpt(entry: Entry, signals: Signals, budget: int, recall_id: str | None, 
         notes = {index for index in status_notes.status_notes(call.result, tuning.status_notes_chars) if index >= first}
         # A stray line of prose could pass for part of a note.
         chosen = notes or chosen
-    return _assembled(entry, head, chosen, recall_id, label=status_notes.LABEL if notes else "")
+    return _assembled(entry, lines, head, chosen, recall_id, label=status_notes.LABEL if notes else "")
 
 
 def _assembled(
-    entry: Entry, head: str, chosen: set[int], recall_id: str | None, *, label: str = "", marks_clipping: bool = True
+    entry: Entry,
+    lines: list[str],
+    head: str,
+    chosen: set[int],
+    recall_id: str | None,
+    *,
+    label: str = "",
+    marks_clipping: bool = True,
 ) -> str:
     call = entry.call
-    lines, first = call.result.split("\n"), head.count("\n") + 1 if head else 0
+    first = head.count("\n") + 1 if head else 0
     frame, tags = frame_of(call, lines, chosen | set(range(first)))
     chosen = {index for index in chosen | frame | tool_notes(call, lines) if index >= first}
     is_clipped = bool(head) and call.result[len(head) : len(head) + 1] not in ("", "\n")

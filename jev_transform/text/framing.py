@@ -5,17 +5,18 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from jev_transform.conversation.transcript import Call, Kind
-from jev_transform.text.lines import matching_lines
+from jev_transform.text.lines import lines_with, matching_lines
 
 LONGEST_FRAME_LINE = 500
 NOTES_CHARS = 800
 
 # A header ends the sections of its own level and of all deeper ones.
 _HEADERS = re.compile(
-    r"""\n(?:
+    r"""\n(?![\s\d]{2}|\d:)(?:
         (commit\ [0-9a-f]{7} | From\ [0-9a-f]{40} | ==>\ .+\ <== | \$\ \S | \[?(?:Source|URL|Title|File|Path):\ )
       | (diff\ - | Index:\ | [=_*#─━⎯-]{3,}+\ ?[^\s=_*#─━⎯-].{0,200}[=_*#─━⎯-]{3}\s*$ | \ ?FAIL\ | \#\ \S)
-      | (\+\+\+\ | \#\#\ \S | [^\s:+-][^\n]{0,300}:\r?$ | [\w.@~\\/:-]{0,300}[\w-]\.\w{1,8}\r?$(?=\n\ *\d))
+      | (\+\+\+\ | \#\#\ \S | [^\s:+-].{0,300}+(?:(?<=:)|(?<=:\r))$
+        | (?=[\w.@~\\/:-]{3,300}+\r?\n\ *\d).*[\w-]\.\w{1,8}\r?$)
       | (@@\ | \#{3,6}\ \S)
     )""",
     re.VERBOSE | re.MULTILINE,
@@ -50,10 +51,8 @@ def tool_notes(call: Call, lines: list[str]) -> set[int]:
     """What the host or the tool says about the result, such as where its full output was saved."""
     last = range(len(lines) - 1, max(len(lines) - 6, 0), -1)
     found = [index for index in last if _CLOSING_NOTE.match(lines[index]) or _is_note(lines[index])]
-    if any(word in call.result for word in _NOTES_ANYWHERE):
-        found += [
-            at for at, line in enumerate(lines) if _is_note(line) and any(map(line.__contains__, _NOTES_ANYWHERE))
-        ]
+    if call.command or call.kind is not Kind.READ:  # A tool that reads a file leaves out only its end.
+        found += [index for index in lines_with(_NOTES_ANYWHERE, call.result) if _is_note(lines[index])]
     chosen, left = set(), NOTES_CHARS
     for index in dict.fromkeys(found):
         if len(lines[index]) <= left:

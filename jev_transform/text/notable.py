@@ -4,6 +4,7 @@ import re
 
 from jev_transform.conversation.shell import shows_content
 from jev_transform.conversation.transcript import Call, Kind
+from jev_transform.text.lines import lines_with
 from jev_transform.tuning import Tuning
 
 _FAILURE_WORDS = (
@@ -62,12 +63,4 @@ def end_and_failures(lines: list[str], first: int, tuning: Tuning) -> set[int]:
 def _suspects(lines: list[str]) -> set[int]:
     """The indexes of all lines that may be failures, found several times faster than by asking of each."""
     text = uncoloured("\n".join(lines))
-    found: set[int] = set()
-    for haystack, needles in ((text.lower(), _FAILURE_WORDS), (text, _STARTS_OF_SIGNS)):
-        for needle in needles:
-            index, position = 0, 0
-            while (at := haystack.find(needle, position)) >= 0:
-                index += haystack.count("\n", position, at)
-                found.add(index)
-                position = at + len(needle)
-    return found
+    return {*lines_with(_FAILURE_WORDS, text.lower()), *lines_with(_STARTS_OF_SIGNS, text)}

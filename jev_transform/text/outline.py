@@ -9,13 +9,12 @@ from operator import add
 
 from jev_transform.conversation.history import Entry
 from jev_transform.conversation.markers import GAP
-from jev_transform.conversation.spans import LINE_NUMBER
 from jev_transform.conversation.transcript import Kind
 from jev_transform.evidence.signals import Signals
 from jev_transform.text.lines import matching_lines
 
 _DECLARATION = re.compile(
-    rf"\n(?:{LINE_NUMBER})?+[ \t]*+"
+    r"\n[ \t\d:|→]*+(?=[acdefipstC#])"
     r"(?:(?:export|default|pub|public|private|protected|static|async|abstract|final) ){0,4}"
     r"(?:def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|##{1,3}) "
 )
@@ -41,10 +40,12 @@ def _worth_of_lines(entry: Entry, signals: Signals, lines: list[str], first: int
     ends = list(map(add, accumulate(map(len, lines)), count(1)))
     worth: dict[int, float] = defaultdict(float)
     # Each name counts once: in the head, else where it is declared, else where it first appears.
+    head_end = ends[first - 1] if first else 0
     for name, offsets in trace.fresh.items():
-        indexes = [bisect_right(ends, offset) for offset in offsets]
-        if indexes[0] >= first:
-            home = min(declarations.intersection(indexes), default=indexes[0])
+        if offsets[0] >= head_end:
+            home = bisect_right(ends, offsets[0])
+            if len(offsets) > 1 and home not in declarations:
+                home = min(declarations.intersection([bisect_right(ends, each) for each in offsets]), default=home)
             worth[home] += 1 + log(signals.spread[name] * len(offsets))
     for index in declarations:
         worth[index] = 1 + 2 * worth[index]
