@@ -103,8 +103,11 @@ class Reporter:
         return "/jev-cuts" if hello.protocol > 1 else "`jev-compaction status`"
 
     def note_host(self) -> None:
+        """The host is still starting, so this is also the time to compile the mask, which a request would wait for."""
+        from jev_transform.privacy.masking import shareable
+
         with suppress(LedgerError):
-            self.activity.note_host(self._hello.host, self._hello.version)
+            self.activity.note_host(self._hello.host, shareable(self._hello.version))
 
     def note_request(self, frame: frames.Prune, outcome: Outcome) -> None:
         project = frame.directory or self._hello.directory
