@@ -14,7 +14,7 @@ from bridge.hosts import host_named
 from bridge.hosts.nesting import check_depth
 from bridge.records.switches import Switches
 from bridge.worker import frames
-from bridge.worker.configuration import NO_JUDGE, configure
+from bridge.worker.configuration import NO_JUDGE, Configuration
 from bridge.worker.mirrors import Mirror, Mirrors, read_messages
 from bridge.worker.reporter import Reporter, Send
 from bridge.worker.threads import finished
@@ -84,7 +84,7 @@ class Worker:
         self._serving = True
 
     def _configure(self, own_settings: Raw, frame_id: int) -> None:
-        self._configuration = configure(self._host, own_settings, self._ledger, self._reporter.log)
+        self._configuration = Configuration(self._host, own_settings, self._ledger, self._reporter.log)
         settings = self._configuration.settings
         if not settings.compaction_disabled:
             self._reporter.begin(self._hello, self._configuration)
@@ -120,7 +120,7 @@ class Worker:
             self._send(replace(reply, id=frame.id))
 
     def _prune(self, frame: frames.Prune) -> None:
-        settings, engine, *_ = self._configuration
+        engine = self._configuration.engine
         # New results on their own, or the part of a history that a summariser reads, must not replace our copy.
         is_passing = frame.trigger in (Trigger.ARRIVAL, Trigger.SUMMARY) and not frame.base
         mirror = (
@@ -128,7 +128,7 @@ class Worker:
             if is_passing
             else self._mirrors.use(frame.session, partial(self._new_mirror, frame))
         )
-        patience = frames.Asking(settings.total_timeout_ms, id=frame.id)
+        patience = frames.Asking(engine.tuning.settings.total_timeout_ms, id=frame.id)
         with mirror.lock:
             mirror.session.abilities = self._abilities(frame.recall)
             if not mirror.follow(self._host, frame.base, frame.length, frame.changed):
@@ -189,8 +189,12 @@ class Worker:
     def _command(self, frame: frames.Command) -> str:
         from bridge.records import slash  # Commands are rare, and the worker starts sooner without them.
 
-        settings, _, judge_name, _ = self._configuration
-        context = (judge_name, settings, self._switches, self._reporter.activity)
+        context = (
+            self._configuration.judge_name,
+            self._configuration.settings,
+            self._switches,
+            self._reporter.activity,
+        )
         return slash.answer(frame.name, frame.session, *context, argument=frame.argument)
 
     def _forget(self, session: str) -> None:

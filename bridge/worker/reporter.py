@@ -13,11 +13,11 @@ from bridge.worker.configuration import Configuration
 from jev_transform.config.settings import Settings
 from jev_transform.errors import LedgerError, SettingsError
 from jev_transform.log import Level
-from jev_transform.outcome import Outcome
 from jev_transform.request import Request
 
 if TYPE_CHECKING:
     from jev_transform.activity import Activity
+    from jev_transform.outcome import Outcome
 
 Send = Callable[[frames.FromWorker], None]
 
@@ -83,7 +83,7 @@ class Reporter:
         except SettingsError as error:
             self._show("warn", str(error))
 
-    def explain(self, session: str, request: Request, outcome: Outcome) -> None:
+    def explain(self, session: str, request: Request, outcome: "Outcome") -> None:
         if self._settings.compaction_debug:
             for each in outcome.verdicts:
                 place = f"message {each.message}, call {each.call} ({each.tool}, {each.tokens:,} tokens)"
@@ -109,7 +109,7 @@ class Reporter:
         with suppress(LedgerError):
             self.activity.note_host(self._hello.host, shareable(self._hello.version))
 
-    def note_request(self, frame: frames.Prune, outcome: Outcome) -> None:
+    def note_request(self, frame: frames.Prune, outcome: "Outcome") -> None:
         project = frame.directory or self._hello.directory
         with suppress(LedgerError):
             self.activity.note_request(

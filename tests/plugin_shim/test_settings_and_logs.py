@@ -64,7 +64,7 @@ def test_debug_logs_loading_every_skip_and_every_verdict_and_none_as_a_warning(s
     said = "\n".join(log["message"] for log in host.logs)
     assert "loaded in opencode 1.19.5: eager mode, judge custom" in said
     assert "is under the threshold of 15,000" in said and "prose: left alone: nothing to cut" in said
-    assert [said.count(f"): {verdict}: judge: keep_call") for verdict in ("keep", "remove", "truncate")] == [1, 1, 6]
+    assert [said.count(f"): {verdict}: the judge gives") for verdict in ("keep", "remove", "truncate")] == [1, 1, 6]
     assert host.warnings == []
 
 

@@ -57,6 +57,19 @@ def test_changes_that_do_not_fit_the_workers_copy_bring_a_request_for_everything
     assert replies[3]["edits"] == replies[1]["edits"]
 
 
+@pytest.mark.parametrize(
+    ("megabytes", "answer"), [([0] * 200, "edits"), ([30, 1], "edits"), ([13, 13, 13, 1], "resend")]
+)
+def test_a_session_leaves_memory_for_the_size_of_the_others_and_not_for_their_number(megabytes, answer):
+    def other(number, size):
+        message = {"info": {"role": "user"}, "parts": [{"type": "unknown", "bulk": "x" * size * 2**20}]}
+        return PRUNE | {"session": f"other{number}", "length": 1, "changed": [[0, message]]}
+
+    others = [other(number, size) for number, size in enumerate(megabytes)]
+    *_, last = replies_to(HELLO, PRUNE, *others, PRUNE | {"id": 3, "base": 2, "changed": []})
+    assert last["type"] == answer
+
+
 def test_a_frame_that_asks_for_cuts_only_if_the_context_is_full_gets_none_below_the_limit():
     frame = PRUNE | {"only_if_full": True}
     _, below, above = replies_to(HELLO, frame, frame | {"used": 10**7})
