@@ -95,8 +95,9 @@ class Tuning(Struct, frozen=True, kw_only=True):
     calls_per_pause: int = 25
     usual_pause: int = 3
     """To save time in mid-turn, weighing pauses one message more for each so many calls, up to this many."""
-    candidates_per_request: int = 60
-    """A list of candidates that is N times this long is weighed only every N messages."""
+    long_session_calls: int = 170
+    longest_pause: int = 50
+    """A session N times this long pauses for N squared messages, up to a limit. So does eager mode's local judge."""
     near_tier_tokens: int = 60_000
     """From this size on we look up whether the model has a dearer price tier. The lowest starts at 100,000."""
     tier_water: float = 0.98

@@ -52,7 +52,7 @@ async def compare(
             NO_PLUGIN: no_plugin,
             OURS: pruning(Engine(settings, judge, Ledger()), Session(name, abilities), model, outcomes),
             EAGER: pruning(Engine(eager, judge, Ledger()), Session(name, abilities), model),
-            MASKING: masking,
+            MASKING: masking(),
         }
         for alternative, policy in policies.items():
             asked = judge.requests if judge else 0

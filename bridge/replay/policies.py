@@ -19,14 +19,23 @@ async def no_plugin(messages: Sequence[Message], now: int) -> list[Edit]:
     return []
 
 
-async def masking(messages: Sequence[Message], now: int) -> list[Edit]:
+def masking() -> Policy:
     """Hides every result older than ten messages."""
-    return [
-        Edit(Action.TRUNCATE, index, place, MASK)
-        for index in range(1, len(messages) - MASKED_AFTER_MESSAGES)
-        for place, call in enumerate(messages[index].calls)
-        if call.status is not Status.RUNNING and len(call.result) > len(MASK)
-    ]
+    edits: list[Edit] = []
+    done = 1
+
+    async def policy(messages: Sequence[Message], now: int) -> list[Edit]:
+        nonlocal edits, done
+        old = range(done, done := max(done, len(messages) - MASKED_AFTER_MESSAGES))
+        edits = edits + [
+            Edit(Action.TRUNCATE, index, place, MASK)
+            for index in old
+            for place, call in enumerate(messages[index].calls)
+            if call.status is not Status.RUNNING and len(call.result) > len(MASK)
+        ]
+        return edits
+
+    return policy
 
 
 def pruning(engine: Engine, session: Session, model: Model, commits: dict[int, Outcome] | None = None) -> Policy:

@@ -139,25 +139,28 @@ class _Wire:
         self.messages: list[Message] = []
         self._sizes: list[int] = []
         self._edits: _Edits = {}
+        self._last: list[Edit] = []
         self._sent = 0
-
-    @property
-    def tokens(self) -> int:
-        return SYSTEM_TOKENS + sum(self._sizes)
+        self.tokens = SYSTEM_TOKENS
 
     def append(self, message: Message) -> None:
         self.messages.append(message)
         self._sizes.append(message_tokens(message))
+        self.tokens += self._sizes[-1]
 
     def take(self, edits: list[Edit], *, keeps_prefix: bool) -> int | None:
         """Applies a request's edits. If they change what was sent before: the tokens that stay cached."""
-        before, sent = self._edits, self._sent
-        self._edits, self._sent = {(edit.message, edit.call): edit for edit in edits}, len(self.messages)
-        changed = {
-            at for at, call in before.keys() | self._edits if before.get((at, call)) != self._edits.get((at, call))
-        }
+        last, sent = self._last, self._sent
+        self._last, self._sent = list(edits), len(self.messages)
+        # As a rule the edits only gain new ones at their end, and that is quick to see.
+        gone, new = ((), edits[len(last) :]) if edits[: len(last)] == last else ({*last} - {*edits}, {*edits} - {*last})
+        for edit in gone:
+            del self._edits[edit.message, edit.call]
+        self._edits.update(((edit.message, edit.call), edit) for edit in new)
+        changed = {edit.message for edit in (*gone, *new)}
         for index in changed:
-            self._sizes[index] = self._size(index)
+            before, self._sizes[index] = self._sizes[index], self._size(index)
+            self.tokens += self._sizes[index] - before
         if min(changed, default=sent) >= sent:
             return None
         return SYSTEM_TOKENS + (sum(self._sizes[: min(changed)]) if keeps_prefix else 0)

@@ -94,6 +94,8 @@ class Reporter:
             tokens = int(float(f"{outcome.freed:.2g}"))  # It is an estimate, and more digits would hide that.
             shows = f"{self._list_command()} shows {'it' if outcome.results_cut == 1 else 'them'}"
             self.log("info", f"Cut {results} ({tokens:,} tokens). {shows}.", session)
+        elif outcome.freed and not request.dry_run and outcome.report.startswith("cut"):
+            self.log("info", f"Left out old reasoning ({outcome.freed:,} tokens), to avoid a summary.", session)
 
     def _list_command(self) -> str:
         """A released shim has no command that lists cuts, and a copied opencode shim has no panel."""

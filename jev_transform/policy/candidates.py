@@ -20,14 +20,18 @@ class Candidates(NamedTuple):
     """Those that are too small to cut, or that a guard protects."""
 
 
-def find_candidates(session: Session, pinned: int, tuning: Tuning) -> Candidates:
+def find_candidates(session: Session, pinned: int, tuning: Tuning, *, however_small: bool = False) -> Candidates:
+    """`however_small` is for eager mode with a hosted judge, which is asked about every call."""
     unpinned = session.history.unpinned(pinned)
     found = Candidates([], {})
     for entry in session.history.entries:
         cut = session.cuts.get(entry.key)
         if entry.message not in unpinned or entry.untouchable or (cut and cut.action is Action.REMOVE):
             continue
-        if reason := _reason_to_keep(entry, session, unpinned.stop, tuning):
+        if not however_small and most_freed(entry, cut.freed if cut else 0, tuning) <= tuning.least_gain_tokens:
+            if not cut:
+                found.kept[entry] = reasons.LittleToGain()
+        elif reason := _reason_to_keep(entry, session, unpinned.stop, tuning):
             found.kept[entry] = reason
         else:
             found.open.append(entry)
@@ -41,6 +45,4 @@ def _reason_to_keep(entry: Entry, session: Session, pinned_from: int, tuning: Tu
         return reasons.Pinned()
     if tuning.settings.mode == "eager":
         return guards.in_every_mode(entry, session.signals, tuning)
-    if most_freed(entry, session.freed(entry), tuning) <= tuning.least_gain_tokens:
-        return reasons.LittleToGain()
     return guards.protection(entry, session.signals, tuning)

@@ -44,6 +44,12 @@ def still_waiting(session: Session, request: Request, tuning: Tuning) -> Reason 
     return None if cache_state(session.history, request, tuning).cold else pacing.last_reason
 
 
+def paused(pacing: Pacing, reason: Reason, session: Session, tuning: Tuning, least: int = 0) -> Pacing:
+    """Weighing takes longer as a session grows, so it is done more rarely, and the time a request takes stays level."""
+    pause = max(least, min(int((len(session.history.entries) / tuning.long_session_calls) ** 2), tuning.longest_pause))
+    return replace(pacing, next_weighing=len(session.history.messages) + pause, last_reason=reason)
+
+
 def select_for_price(propose: Proposer, session: Session, request: Request, tuning: Tuning) -> Selection:
     cache = cache_state(session.history, request, tuning)
     messages, pacing = session.history.messages, session.pacing
@@ -70,12 +76,8 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
         if not (reason := _reason_to_wait(best, bill, session, cache, tuning)):
             least = int(tuning.least_share_of_estimate * best.tokens)
             return Selection(reasons.ItPays(best.tokens), weighed, stale[best.start :], least, pacing)
-    calls = len(session.history.entries)
-    pause = max(
-        min(1 + calls // tuning.calls_per_pause, tuning.usual_pause), len(weighed) // tuning.candidates_per_request
-    )
-    next_weighing = len(messages) + pause
-    return Selection(reason, weighed, pacing=replace(pacing, next_weighing=next_weighing, last_reason=reason))
+    least_pause = min(1 + len(session.history.entries) // tuning.calls_per_pause, tuning.usual_pause)
+    return Selection(reason, weighed, pacing=paused(pacing, reason, session, tuning, least_pause))
 
 
 def _worth_its_reasoning(

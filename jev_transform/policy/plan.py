@@ -3,7 +3,7 @@
 from jev_transform.policy import reasons, thinking
 from jev_transform.policy.answers import Answer, Ask, Wait
 from jev_transform.policy.candidates import Candidates, find_candidates
-from jev_transform.policy.for_price import select_for_price, still_waiting
+from jev_transform.policy.for_price import paused, select_for_price, still_waiting
 from jev_transform.policy.for_room import (
     is_near_tier,
     select_for_load,
@@ -36,7 +36,8 @@ def plan(session: Session, request: Request, tuning: Tuning) -> Answer:
     if reason := _reason_not_to_look(session, request, room, tuning):
         return Wait(reason, session.pacing)
 
-    candidates = find_candidates(session, tuning.settings.pinned, tuning)
+    asks_about_all = tuning.settings.mode == "eager" and request.has_judge
+    candidates = find_candidates(session, tuning.settings.pinned, tuning, however_small=asks_about_all)
     selection = _select(session, request, candidates, room, tuning)
     pacing = selection.pacing or session.pacing
     if selection.chosen is None:
@@ -80,9 +81,11 @@ def _select(session: Session, request: Request, candidates: Candidates, room: Ro
         return Selection(reasons.NoCandidates())
     if mode == "eager" and request.has_judge:
         return Selection.of(reasons.EagerMode(), as_the_judge_says(session, candidates.open, tuning))
-    if mode == "eager" or request.trigger is Trigger.FORCED:
-        reason = reasons.EagerMode() if mode == "eager" else reasons.UserAsked()
-        return Selection.of(reason, propose(tuning.between_turns_pressure))
+    if mode == "eager":
+        pacing = paused(session.pacing, reasons.NotLookedAt(), session, tuning)
+        return Selection.of(reasons.EagerMode(), propose(tuning.between_turns_pressure))._replace(pacing=pacing)
+    if request.trigger is Trigger.FORCED:
+        return Selection.of(reasons.UserAsked(), propose(tuning.between_turns_pressure))
     if request.trigger is Trigger.FULL:
         return select_for_summary(propose, session, tuning)
     if room.short:

@@ -50,7 +50,7 @@ def write_cuts(
         cut_at=length,
         used_after_cut=room.used - freed - sum(cut.freed for cut in reasoning.values()),
         room_cut_at=length if room.short else None,
-        next_weighing=0,
+        next_weighing=pacing.next_weighing if tuning.settings.mode == "eager" else 0,
     )
     verdicts = verdicts_on(session, candidates, selection, made)
     return Cut((*made.values(), *reasoning.values()), selection.reason, pacing, verdicts)
