@@ -22,7 +22,9 @@ NO_PLUGIN, OURS, EAGER, MASKING = ALTERNATIVES = ("no plugin", "jev-compaction",
 
 
 @dataclass(frozen=True)
-class Commit:
+class NewCuts:
+    """The cuts that one request made."""
+
     request: int
     """Counted from 0 over the whole session."""
     report: str
@@ -35,7 +37,7 @@ class Comparison:
     name: str
     runs: dict[str, Run] = field(default_factory=lambda: {name: Run() for name in ALTERNATIVES})
     jev_requests: dict[str, int] = field(default_factory=lambda: dict.fromkeys(ALTERNATIVES, 0))
-    commits: list[Commit] = field(default_factory=list)
+    new_cuts: list[NewCuts] = field(default_factory=list)
 
 
 async def compare(
@@ -62,5 +64,5 @@ async def compare(
         for request, point in enumerate(comparison.runs[OURS].points[first_request:], first_request):
             if outcome := outcomes.get(point.message):
                 cuts = [(title_of(messages[d.message].calls[d.call]), d) for d in outcome.verdicts if d.freed]
-                comparison.commits.append(Commit(request, outcome.report, cuts))
+                comparison.new_cuts.append(NewCuts(request, outcome.report, cuts))
     return comparison

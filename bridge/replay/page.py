@@ -48,9 +48,9 @@ def _section(comparison: Comparison, model: Model, secrets: tuple[str, ...]) -> 
     sizes = [[float(point.tokens) for point in run.points] for run in runs]
     costs = [list(accumulate(point.cost * model.input_price / 1e6 for point in run.points)) for run in runs]
     rows = "".join(
-        _row("td", [commit.request + 1, masked(title, secrets), cut.verdict, f"{cut.freed:,}", cut.reason])
-        for commit in comparison.commits
-        for title, cut in commit.cuts
+        _row("td", [made.request + 1, masked(title, secrets), cut.verdict, f"{cut.freed:,}", cut.reason])
+        for made in comparison.new_cuts
+        for title, cut in made.cuts
     )
     table = f"<table>{_row('th', ['Request', 'Call', 'Cut', 'Tokens freed', 'Why'])}{rows}</table>"
     return f"""<h2>{escape(shareable(comparison.name, secrets))}</h2>
@@ -86,9 +86,9 @@ def _chart(title: str, series: list[list[float]], label: Callable[[float], str],
     ]
     shapes.append(f'<text x="{x((count - 1) / 2)}" y="{HEIGHT - 6}" text-anchor="middle">request</text>')
     shapes += [
-        f'<line class="commit" x1="{x(commit.request)}" x2="{x(commit.request)}" y1="{TOP}" y2="{y(0)}">'
-        f"<title>{escape(printable(commit.report))}</title></line>"
-        for commit in comparison.commits
+        f'<line class="commit" x1="{x(made.request)}" x2="{x(made.request)}" y1="{TOP}" y2="{y(0)}">'
+        f"<title>{escape(printable(made.report))}</title></line>"
+        for made in comparison.new_cuts
     ]
     for style, values in zip(("plain", "ours"), series, strict=True):
         points = " ".join(f"{x(request)},{y(value)}" for request, value in enumerate(values))

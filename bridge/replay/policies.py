@@ -38,14 +38,14 @@ def masking() -> Policy:
     return policy
 
 
-def pruning(engine: Engine, session: Session, model: Model, commits: dict[int, Outcome] | None = None) -> Policy:
-    """`commits` collects each outcome that cut something, by the length of its history."""
+def pruning(engine: Engine, session: Session, model: Model, collected: dict[int, Outcome] | None = None) -> Policy:
+    """`collected` gets each outcome that cut something, by the length of its history."""
 
     async def policy(messages: Sequence[Message], now: int) -> list[Edit]:
         session.update(messages)
         outcome = await engine.step(session, Request(now=now, model=model))
-        if outcome.freed and commits is not None:
-            commits[len(messages)] = outcome
+        if outcome.freed and collected is not None:
+            collected[len(messages)] = outcome
         return outcome.edits
 
     return policy

@@ -74,7 +74,7 @@ def _lost_parts(path: str, partials: list[_Partial], session: Session) -> list[E
     lost = [
         entry for entry in lost if not any(_makes_up_for(other, entry) for other in lost if _is_later(other, entry))
     ]
-    lost = [entry for entry in lost if not _is_seen(entry, visible)]
+    lost = [entry for entry in lost if not _is_seen(entry, _as_new_as(entry, visible, path, session))]
     return sorted(lost, key=lambda entry: (entry.message, entry.place))
 
 
@@ -113,13 +113,28 @@ def _makes_up_for(newer: Entry, lost: Entry) -> bool:
     return is_repeat or (newer.call.span[0] == 1 and newer.call.to_end)
 
 
-def _is_seen(lost: Entry, visible: list[Entry]) -> bool:
-    later = [entry for entry in visible if _is_later(entry, lost)]
-    pages = {page_in(entry.call.result) for entry in later if _recalls(entry, lost)}
-    if any(_makes_up_for(entry, lost) for entry in later) or any(len(pages) >= count for _, count in pages):
+def _as_new_as(lost: Entry, copies: list[Entry], path: str, session: Session) -> list[Entry]:
+    """The later copies, and the earlier ones after which nothing ran that could have changed the file."""
+    changes = (
+        entry
+        for entry in session.history.entries
+        if _is_later(lost, entry) and entry.call.kind not in ONLY_READS
+        if entry.call.kind is not Kind.EDIT or any(may_be_same(each, path) for each in entry.paths)
+    )
+    last = max(changes, key=lambda entry: (entry.message, entry.place), default=None)
+    return [
+        each
+        for each in copies
+        if _is_later(each, lost) or (each.turn == lost.turn and not (last and _is_later(last, each)))
+    ]
+
+
+def _is_seen(lost: Entry, copies: list[Entry]) -> bool:
+    pages = {page_in(entry.call.result) for entry in copies if _recalls(entry, lost)}
+    if any(_makes_up_for(entry, lost) for entry in copies) or any(len(pages) >= count for _, count in pages):
         return True
     line, last = lost.call.span if lost.call.span != UNKNOWN_SPAN else (1, None)
-    for entry in sorted((each for each in later if not each.recalls), key=lambda each: each.call.span):
+    for entry in sorted((each for each in copies if not each.recalls), key=lambda each: each.call.span):
         first, end = entry.call.span
         if 0 < first <= line:
             if entry.call.to_end or (last is not None and end >= last):

@@ -167,6 +167,16 @@ def test_an_outline_is_refused_in_another_file_too_and_the_real_text_is_not(mark
     assert talk.refusal(write("copy.py", SOURCE)) is None
 
 
+@pytest.mark.parametrize(("between", "refused"), [(read("b.py", "b"), False), (run("black .", "Done."), True)])
+def test_an_earlier_whole_read_makes_up_for_a_cut_one_unless_the_file_may_have_changed(between, refused):
+    talk = Talk(directory="/repo", protect="read")
+    for call in (READ, between, run("sed -n 1,700p src/app.py", SOURCE[:18_000])):
+        talk.step(call)
+    talk.much_later()
+    assert talk.is_whole(1) and talk.is_truncated(3)
+    assert bool(talk.refusal(write(PATH, "new"))) is refused
+
+
 def test_without_recall_the_refusal_names_only_reading_again():
     refusal = with_a_cut(abilities=Abilities()).refusal(write(PATH, "new"))
     assert "read the whole file again" in refusal and "jev_recall" not in refusal
