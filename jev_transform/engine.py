@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jev_transform.config.settings import Settings
 from jev_transform.conversation.transcript import Call
 from jev_transform.errors import LedgerError
-from jev_transform.judges import Judge, Run, RunJudge
+from jev_transform.judges import Judge, RunJudge, SimilarLines
 from jev_transform.log import Log, discard
 from jev_transform.outcome import Outcome, outcome_of
 from jev_transform.policy import reasons, write_guard
@@ -91,7 +91,7 @@ class Engine:
         if not isinstance(self.judge, RunJudge):
             return request
         calls = [(session.history.by_key[key].call, lines) for key, lines in ask.runs]
-        runs = [Run(call, call.result.split("\n")[lines.start : lines.stop]) for call, lines in calls]
+        runs = [SimilarLines(call, call.result.split("\n")[lines.start : lines.stop]) for call, lines in calls]
         routine = await self.judge.routine_runs(session.name, session.history.messages, runs)
         return replace(request, routine_runs=tuple(ask.runs[index] for index in sorted(routine)))
 

@@ -22,7 +22,7 @@ _ITEM = re.compile(
 _NOTATION = re.compile(r"""(?<!\S)(?:-|#.*)(?!\S)|[\s\[\]{},"']""")
 
 
-class Row(NamedTuple):
+class PatchRow(NamedTuple):
     id: str
     module: str
 
@@ -51,7 +51,7 @@ class PatchList:
     def rename(self, old: str, new: str) -> None:
         self._text = self._text.replace(old, new)
 
-    def add(self, row: Row) -> None:
+    def add(self, row: PatchRow) -> None:
         """The row goes first, because a patch that configures it must come after it."""
         text = self._text or HEADER + EMPTY_LIST + "\n"
         written = str(row).replace("\n", "\r\n") if "\r\n" in text else str(row)
@@ -66,7 +66,7 @@ class PatchList:
         else:
             raise InputError(f"{self.path} is not a plain YAML list, so it is left as it is. Add this to it:\n{row}")
 
-    def remove(self, row: Row) -> None:
+    def remove(self, row: PatchRow) -> None:
         """A row that the user has changed is theirs, and stays."""
         text = self._text
         if item := next((each for each in _ITEM.finditer(text) if _bare(each[0]) == _bare(str(row))), None):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridge.hosts import Setup
-from bridge.hosts.dsh_patch import PatchList, Row
+from bridge.hosts.dsh_patch import PatchList, PatchRow
 from jev_transform.errors import InputError
 
 FOLDER = "plugins/jev-compaction"
@@ -20,9 +20,9 @@ PATCH_FILE = "cordis.patch.yml"
 USUAL_PROFILES = ("headless", "web")
 
 ROW_ID = "jev-compaction"
-SHARED_ROW = Row("jev-compaction-other-profiles", f"./{PLUGIN}")
-FIRST_RELEASES_ROW = Row(ROW_ID, f"./{PLUGIN}")
-BACKEND_ROW = Row("jev-compaction-backend", f"./{FOLDER}/dsh/backend/index.ts")
+SHARED_ROW = PatchRow("jev-compaction-other-profiles", f"./{PLUGIN}")
+FIRST_RELEASES_ROW = PatchRow(ROW_ID, f"./{PLUGIN}")
+BACKEND_ROW = PatchRow("jev-compaction-backend", f"./{FOLDER}/dsh/backend/index.ts")
 
 
 def shim_files(project: Path | None) -> dict[Path, str]:
@@ -101,8 +101,8 @@ def _profiles() -> list[PatchList]:
     return [PatchList(folder / name / PATCH_FILE) for name in sorted(names)]
 
 
-def _profile_row() -> Row:
-    return Row(ROW_ID, (_home() / PLUGIN).as_uri())
+def _profile_row() -> PatchRow:
+    return PatchRow(ROW_ID, (_home() / PLUGIN).as_uri())
 
 
 SETUP = Setup("dsh", shim_files, register, set_backend=set_backend, faults=faults)

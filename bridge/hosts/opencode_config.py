@@ -14,7 +14,7 @@ FILE_NAMES = ("opencode.json", "opencode.jsonc")
 REREAD_S = 10
 
 
-class Compaction(Struct, frozen=True):
+class CompactionConfig(Struct, frozen=True):
     """The user's `compaction` settings, in either generation of opencode."""
 
     auto: bool | None = None
@@ -24,20 +24,20 @@ class Compaction(Struct, frozen=True):
 
 
 class _Config(Struct):
-    compaction: Compaction = Compaction()
+    compaction: CompactionConfig = CompactionConfig()
 
 
 def config_folder() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"  # on every system
 
 
-def compaction_in(directory: str) -> Compaction:
+def compaction_in(directory: str) -> CompactionConfig:
     """The host follows changes to its config while it runs, so the files are read again every few seconds."""
     return _read_compaction(directory, int(time.monotonic() / REREAD_S))
 
 
 @lru_cache(maxsize=16)
-def _read_compaction(directory: str, _period: int) -> Compaction:
+def _read_compaction(directory: str, _period: int) -> CompactionConfig:
     auto, buffer = None, None
     for text in _documents(Path(directory)):
         if "compaction" not in text.replace("jev-compaction", ""):
@@ -48,7 +48,7 @@ def _read_compaction(directory: str, _period: int) -> Compaction:
             own = msgspec.convert(json5.loads(text), _Config).compaction
             auto = auto if own.auto is None else own.auto
             buffer = next((each for each in (own.buffer, own.reserved) if each is not None), buffer)
-    return Compaction(auto=auto, buffer=buffer)
+    return CompactionConfig(auto=auto, buffer=buffer)
 
 
 def _documents(directory: Path) -> Iterator[str]:

@@ -6,7 +6,7 @@ import re
 import msgspec
 from msgspec import Raw, Struct, field
 
-from bridge.hosts.opencode_config import Compaction, compaction_in
+from bridge.hosts.opencode_config import CompactionConfig, compaction_in
 from jev_transform.provider.model import Model
 
 # The host's own figures for when it summarises: 1.x's, then 2.x's.
@@ -63,7 +63,7 @@ class _Record(Struct, frozen=True, rename="camel"):
     """The host's."""
     drops_stale_thinking: bool = False
     """Released shims work this out themselves, in place of sending `sdk` and `version`."""
-    compaction: Compaction = Compaction()
+    compaction: CompactionConfig = CompactionConfig()
     """1.x tells a plugin these settings."""
     directory: str = ""
     """In 2.x they are in the config files for this folder."""
@@ -85,7 +85,7 @@ def read_second_model(raw: Raw) -> Model:
     return _neutral(record, _second_limit(record.limit, compaction_in(record.directory)))
 
 
-def _first_limit(limit: _Limit, compaction: Compaction) -> float:
+def _first_limit(limit: _Limit, compaction: CompactionConfig) -> float:
     """With summaries switched off, the limit is the size at which the provider refuses the request."""
     chosen = os.environ.get("OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX", "")
     largest = (int(chosen) if chosen.isdecimal() else 0) or LARGEST_OUTPUT
@@ -98,7 +98,7 @@ def _first_limit(limit: _Limit, compaction: Compaction) -> float:
     return limit.input - (reserved if isinstance(reserved, float) else min(output, LARGEST_RESERVE))
 
 
-def _second_limit(limit: _Limit, compaction: Compaction) -> float:
+def _second_limit(limit: _Limit, compaction: CompactionConfig) -> float:
     window = min(filter(None, [limit.input, limit.context]), default=0)
     if compaction.auto is False:
         return window if limit.input else window - min(limit.output, LEAST_RESERVE)

@@ -86,7 +86,7 @@ def text_written(call: Call) -> str:
     """The text that the call may put into a file. What an edit takes out of the file is not part of it."""
     if call.kind is Kind.COMMAND:
         return call.command if may_write(call.command) else ""
-    if call.kind is not Kind.EDIT and not (call.kind is Kind.OTHER and call.paths):
+    if call.kind is not Kind.EDIT and not (call.kind is Kind.OTHER and (call.paths or "files" in call.input)):
         return ""
     patch = _first(call.input, PATCH_ARGUMENTS)
     taken_out = {patch, *_old_texts(call.input), *call.paths, _first(call.input, PATH_ARGUMENTS)}

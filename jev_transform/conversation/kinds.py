@@ -9,7 +9,8 @@ _NAMES = {
     Kind.WEB: "fetch fetch_url web_fetch web_search search_web",
     Kind.COMMAND: "bash shell terminal powershell exec run_command execute_command exec_command execute_bash "
     "run_shell_command run_terminal_cmd shell_command local_shell write_stdin",
-    Kind.EDIT: "edit edit_file multi_edit write write_file write_to_file create_file replace_in_file str_replace "
+    Kind.EDIT: "edit edit_file multi_edit write write_file write_to_file save_file file_write create_file"
+    " create_or_update_file overwrite_file replace_in_file str_replace "
     "search_replace apply_patch patch str_replace_editor str_replace_based_edit_tool",
     Kind.TODO: "todo_write todo_read write_todos update_plan",
     Kind.SKILL: "skill load_skill use_skill activate_skill",

@@ -8,6 +8,7 @@ import re
 
 _ROOTED = re.compile(r"[/~$%]|[a-zA-Z][\w+.-]{0,20}:/")
 _WINDOWS = re.compile(r"[a-zA-Z]:/|//")
+_UNKNOWN_ROOT = re.compile(r"\A[~$%][^/]*/")
 _UNIX_DRIVE = re.compile(r"/(?:mnt/|cygdrive/)?([a-zA-Z])(?=/)")
 
 
@@ -34,6 +35,5 @@ def resolved(path: str, directory: str) -> str:
 
 def may_be_same(one: str, other: str) -> bool:
     """For rules that protect a file, where a doubt counts for it. Only equal paths ever replace one another."""
-    short, long = sorted((one.lower(), other.lower()), key=len)
-    short = short.removeprefix("~/")
+    short, long = sorted((_UNKNOWN_ROOT.sub("", path.lower()) for path in (one, other)), key=len)
     return short == long or (not is_rooted(short) and long.endswith(f"/{short}"))

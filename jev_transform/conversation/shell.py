@@ -5,6 +5,7 @@ It is not a shell. What it does not understand shows no file, and so replaces no
 
 import re
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 from jev_transform.conversation.paths import joined
@@ -29,6 +30,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_BEFORE_PROGRAM = re.compile(r"sudo|command|time|then|do|else|\{")
 _SED_RANGE = re.compile(r"(\d{1,9})(?:,(\d{1,9}|\$))?p")
 _NOT_A_FILE = re.compile(r"-.*|[+\d]*", re.DOTALL)
 _VERBOSITY = re.compile(r"-[xvqs]{1,4}|--(?:no-)?(?:verbose|quiet|silent|colou?r|tb|reporter|bail)(?:=.*)?|--")
@@ -70,6 +72,7 @@ def simple_commands(command: str) -> Iterator[Simple]:
         for before, token in zip(["", *tokens], tokens, strict=False):
             if not token.startswith((">", "<<")):
                 (replaces if before in (">", ">|") else [] if before == ">>" else words).append(_unquoted(token))
+        words = list(dropwhile(_BEFORE_PROGRAM.fullmatch, words))
         name = words[0].lower() if words else ""
         if name in MOVES or name == "popd":
             folders[-1] = _folder_after(folders[-1], words[1:])

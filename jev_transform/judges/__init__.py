@@ -30,7 +30,7 @@ class Judge(Protocol):
         """Scores by candidate number, given the conversation as it is now sent. Unscored calls are kept."""
 
 
-class Run(Struct, frozen=True):
+class SimilarLines(Struct, frozen=True):
     """Similar lines in a row, in a result that has not been sent yet."""
 
     call: Call
@@ -41,5 +41,7 @@ class Run(Struct, frozen=True):
 class RunJudge(Protocol):
     """A judge that can also serve `JEV_SHAPE=jev`."""
 
-    async def routine_runs(self, session: str, messages: Sequence[Message], runs: Sequence[Run]) -> frozenset[int]:
+    async def routine_runs(
+        self, session: str, messages: Sequence[Message], runs: Sequence[SimilarLines]
+    ) -> frozenset[int]:
         """The indexes of the runs that may collapse. A failure or an unclear answer leaves a run out."""

@@ -20,6 +20,7 @@ LEAST_SEAMS = 3
 """Text without its gap marks is taken for a copy of a stand-in only if it closes at least this many of the gaps."""
 
 _NO_SUCH_FILE = re.compile(r"not found|no such file|does not exist|ENOENT", re.IGNORECASE)
+_MARKER_LIKE = re.compile(r"\[jev:[^\]]{0,300}\]?")
 _QUOTING = re.compile(r"""[\\"']""")
 
 
@@ -145,12 +146,14 @@ def _is_seen(lost: Entry, copies: list[Entry]) -> bool:
 
 def _copied_from(written: str, partials: list[_Partial]) -> list[Entry]:
     """The cut results whose marker, or whose lines on both sides of a gap, stand in the text."""
-    unquoted = _QUOTING.sub("", written) if "[jev:" in written else ""
+    markers = "\n".join(_MARKER_LIKE.findall(_QUOTING.sub("", written)))
     neighbours = set(pairwise(_lines(written)))
     gapped = {(before, after) for before, gap, after in _triples(_lines(written)) if gap == GAP}
     copied = []
     for entry, text in partials:
-        has_marker = unquoted and (marker := marker_of(text)) and _QUOTING.sub("", marker) in unquoted
+        has_marker = (
+            markers and (marker := marker_of(text)) and (entry.id in markers or _QUOTING.sub("", marker) in markers)
+        )
         seams = (
             {(before, after) for before, gap, after in _triples(_lines(text)) if gap == GAP} if GAP in text else set()
         )

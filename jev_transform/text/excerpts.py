@@ -58,7 +58,8 @@ def _assembled(
 ) -> str:
     call = entry.call
     first = head.count("\n") + 1 if head else 0
-    frame, tags = frame_of(call, lines, chosen | set(range(first)))
+    # Status notes come with their own headings.
+    frame, tags = frame_of(call, lines, chosen | set(range(first)), with_headers=not label)
     chosen = {index for index in chosen | frame | tool_notes(call, lines) if index >= first}
     is_clipped = bool(head) and call.result[len(head) : len(head) + 1] not in ("", "\n")
     kept = list(filter(None, [f"{head}{GAP}" if is_clipped and marks_clipping else head, label]))

@@ -4,11 +4,15 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
-from jev_transform.conversation.transcript import Call, Kind
+from jev_transform.conversation.spans import LINE_NUMBER
+from jev_transform.conversation.transcript import UNKNOWN_SPAN, Call, Kind
 from jev_transform.text.lines import lines_with, matching_lines
 
 LONGEST_FRAME_LINE = 500
 NOTES_CHARS = 800
+FILES_WITH_SECTIONS = (".diff", ".patch", ".log", ".md", ".txt")
+
+_LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER} ?")
 
 # A header ends the sections of its own level and of all deeper ones.
 _HEADERS = re.compile(
@@ -61,12 +65,14 @@ def tool_notes(call: Call, lines: list[str]) -> set[int]:
     return chosen
 
 
-def frame_of(call: Call, lines: list[str], kept: set[int]) -> tuple[set[int], dict[int, str]]:
+def frame_of(call: Call, lines: list[str], kept: set[int], *, with_headers: bool) -> tuple[set[int], dict[int, str]]:
     """The lines that the kept ones stand under or inside; and for such a line that is too long, its tag alone."""
     text = f"\n{call.result}"
     ordered, frame, tags = sorted(kept), set(), {}
-    if call.kind is not Kind.READ or len(call.paths) != 1 or call.span == (0, 0):
-        frame = set(_headers(text, lines, ordered))
+    # In source code, a comment or a line that ends with a colon only looks like a header.
+    is_one_file = call.kind is Kind.READ and len(call.paths) == 1 and call.span != UNKNOWN_SPAN
+    if with_headers and (not is_one_file or call.paths[0].lower().endswith(FILES_WITH_SECTIONS)):
+        frame = set(_headers(_LINE_NUMBER.sub("\n", text) if is_one_file else text, lines, ordered))
     frame.update(index for index, _ in matching_lines(_DELIMITER, text))
     ordered = sorted(kept | frame)
     for (start, opening), (end, closing) in _wrappers(text) if "</" in text else ():

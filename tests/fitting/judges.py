@@ -22,7 +22,7 @@ from tests.fitting.recordings import load, ours, replayed
 from tests.paths import WORKER
 
 AUC = 0.85
-BILL = 0.75
+BILL = 0.77
 SEEDS = range(5)
 SHIFTS = [step / -4 for step in range(2, 8)]
 

@@ -11,7 +11,7 @@ import anyio
 from jev_transform.config.settings import Settings
 from jev_transform.conversation.transcript import Message
 from jev_transform.errors import JudgeError
-from jev_transform.judges import Candidate, Run, Score
+from jev_transform.judges import Candidate, Score, SimilarLines
 from jev_transform.judges.jev.batches import Batch, Budget, DoesNotFit, plan
 from jev_transform.judges.jev.providers import Endpoint
 from jev_transform.judges.jev.refusals import Firewalled, KeyRejected, OutOfCredit, TooLarge
@@ -64,7 +64,9 @@ class JevJudge:
         self._conclude(asking.errors, "The calls concerned are kept.", bool(asking.scores), deadline.cancelled_caught)
         return asking.scores
 
-    async def routine_runs(self, session: str, messages: Sequence[Message], runs: Sequence[Run]) -> frozenset[int]:
+    async def routine_runs(
+        self, session: str, messages: Sequence[Message], runs: Sequence[SimilarLines]
+    ) -> frozenset[int]:
         if self.paused:
             return frozenset()
         samples = samples_of(runs, Skeleton(messages, self.settings), self._budget, self._turns.left(session, messages))

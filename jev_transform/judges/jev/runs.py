@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jev_transform.conversation.transcript import Message
-from jev_transform.judges import Run
+from jev_transform.judges import SimilarLines
 from jev_transform.judges.jev.batches import Budget, cost_of
 from jev_transform.judges.jev.state import INPUT_CHARS, Detail, Skeleton, jev_tokens
 from jev_transform.judges.jev.wire import REQUEST_OVERHEAD_TOKENS, Question, Reply, probability, questions_about_run
@@ -48,12 +48,12 @@ def _turn_of(messages: Sequence[Message]) -> int:
     return hash(tuple((each.time, each.texts) for each in messages if each.role == "user" and not each.from_host))
 
 
-def samples_of(runs: Sequence[Run], skeleton: Skeleton, budget: Budget, chars_left: int) -> Samples:
+def samples_of(runs: Sequence[SimilarLines], skeleton: Skeleton, budget: Budget, chars_left: int) -> Samples:
     """One request about as many runs as fit, the longest first."""
     chosen = Samples("\n".join([*skeleton.goal, "OUTPUT"]), {}, [], 0)
     for number in sorted(range(len(runs)), key=lambda at: -sum(map(len, runs[at].lines))):
         call, lines = runs[number].call, runs[number].lines
-        name = f"Run r{number}: {len(lines)} lines from {skeleton.tool_of(call)}"
+        name = f"SimilarLines r{number}: {len(lines)} lines from {skeleton.tool_of(call)}"
         sample = "\n".join(f" | {skeleton.abridged(line, LINE_CHARS, 0)}" for line in _spread(lines))
         wider = Samples(
             f"{chosen.state}\n{name} {skeleton.input_of(call, INPUT_CHARS, Detail.FULL)}\n{sample}",

@@ -54,6 +54,9 @@ def test_writing_back_a_truncated_read_is_refused_with_the_way_back(path, marks)
     [
         run("cat > src/app.py <<'EOF'\nprint('a > b')\nEOF"),
         run("cd src && cat <<EOF | tee app.py\nnew\nEOF\necho done"),
+        run("echo new | sudo tee $PWD/src/app.py"),
+        run("if true; then cat >| src/app.py <<-EOF\n\tnew\n\tEOF\nfi"),
+        calling("save_file", filename=PATH, contents="new"),
         run("printf 'new' >app.py", workdir="/repo/src"),
         run("@'\nnew\n'@ | Set-Content -Path src\\app.py"),
         calling("apply_patch", patchText="*** Begin Patch\n*** Add File: src/app.py\n+new\n*** End Patch"),
@@ -140,6 +143,8 @@ def test_an_answer_without_the_text_does_not_lift_the_guard(fetch):
         lambda marker: calling("edit", filePath="b.py", oldString="a", newString=f"a\n{marker}"),
         lambda marker: calling("edit", path="b.py", edits=[{"oldText": "a", "newText": marker}]),
         lambda marker: calling("apply_patch", patchText=f"*** Update File: b.py\n@@\n-a\n+{marker}"),
+        lambda marker: write("b.py", "# " + marker.replace("this call ran; ", "")),
+        lambda marker: calling("push", files=[{"path": "b.py", "content": marker}]),
         lambda marker: run('echo "' + marker.replace('"', '\\"') + '" >> b.py'),
         lambda marker: run(f"python - <<EOF\nopen('b.py', 'w').write('''{marker}''')\nEOF"),
     ],

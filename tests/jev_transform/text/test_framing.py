@@ -6,7 +6,7 @@ import pytest
 from jev_transform.conversation.markers import GAP
 from jev_transform.conversation.transcript import Kind
 from jev_transform.sessions.abilities import Abilities
-from tests.jev_transform.builders import FixedJudge, Talk, filler, read, run, source, tool
+from tests.jev_transform.builders import FixedJudge, Talk, filler, numbered, read, run, source, tool
 from tests.jev_transform.text.test_excerpts import cut
 
 
@@ -26,9 +26,11 @@ def section(name):
         ("curl example", "## About {0}"),
     ],
 )
-def test_every_kept_line_stands_under_its_own_header(command, header):
+@pytest.mark.parametrize("saved", [False, True], ids=["printed", "read from a file"])
+def test_every_kept_line_stands_under_its_own_header(command, header, saved):
     names = ["alpha", "beta", "gamma", "delta"]
-    kept = cut(run(command, "".join(f"{header.format(name)}\n{section(name)}" for name in names)), budget=400)
+    text = "".join(f"{header.format(name)}\n{section(name)}" for name in names)
+    kept = cut(read("output.log", numbered(text)) if saved else run(command, text), budget=400)
     for name in names:
         before = kept[: kept.index(f"rare_name_in_{name}")]
         assert re.findall("|".join(names), before)[-1] == name

@@ -3,7 +3,7 @@ import pytest
 from typesafe_sdk._schemas.models import SystemOneRequest
 
 from jev_transform.config.settings import Settings
-from jev_transform.judges import Run, RunJudge
+from jev_transform.judges import RunJudge, SimilarLines
 from jev_transform.judges.choice import choose_judge
 from jev_transform.judges.jev.runs import SAMPLE_LINES, TURN_CHARS
 from tests.doubles.jev import BAD_KEY, JevDouble
@@ -15,7 +15,7 @@ MESSAGES = [prompt("Build the okapi."), BUILD]
 
 
 def run_of(word, count=100):
-    return Run(BUILD.calls[0], [f"{word} part {number} {'of the whole ' * 9}" for number in range(count)])
+    return SimilarLines(BUILD.calls[0], [f"{word} part {number} {'of the whole ' * 9}" for number in range(count)])
 
 
 def routine(asker, runs, messages=MESSAGES, session="one"):
