@@ -1,71 +1,54 @@
-"""Fills in the prices, price tier and window that the host does not give, from the offline list of `genai-prices`.
+"""Fills in the prices, price tier and window that the host does not give, from the price list.
 
-That package takes a quarter of a second and 30 MB to import. So a thread loads it, only when a fact is missing, and
-the requests in the meantime go by the model's family.
+That list takes a quarter of a second and 30 MB to import. In a thread it would slow the requests down, and the memory
+would never come back. So a short-lived process looks a model up, and the requests in the meantime go by its family.
 """
 
+import json
+import sys
 import threading
-from datetime import UTC, datetime
-from functools import lru_cache
+from contextlib import suppress
 
+import msgspec
 from msgspec.structs import replace
 
 from jev_transform.provider.model import Model
 
 LARGEST_REPLY_TOKENS = 32_000
 """We leave this much of a listed window for the reply, or a quarter of a small window."""
+LOOK_UP_S = 30
 
-_loaded = threading.Event()
-_loader_lock = threading.Lock()
+_listed: dict[tuple[str, str], Model] = {}
+"""By a model's two names. Its entry is empty while it is being looked up, and if the list does not have it."""
+_waited_for: set[tuple[str, str]] = set()
 
 
 def completed(model: Model, *, wait: bool = False, large: bool = False) -> Model:
-    """`large` says that the session may be near a price tier, which few hosts tell us about."""
-    lacks_facts = not (model.input_price and model.context_limit) or (
-        large and model.family.has_tiers and not model.tier_start
-    )
-    if not (lacks_facts and (model.id or model.api_id)):
+    """`wait` looks the model up at once, in this process. `large` says that the session may be near a price tier."""
+    lacks_tier = large and model.family.has_tiers and not model.tier_start
+    names = (model.id, model.api_id)
+    if not any(names) or (model.input_price and model.context_limit and not lacks_tier):
         return _with_assumptions(model)
-    if wait:
-        _load()
-    elif _loader_lock.acquire(blocking=False):  # It is never released, so only one thread is ever started.
-        threading.Thread(target=_load, name="jev-prices", daemon=True).start()
-    return _with_assumptions(_filled(model, _listed(model.id, model.api_id)) if _loaded.is_set() else model)
+    if wait and names not in _waited_for:
+        from jev_transform.provider.price_list import listed_facts
+
+        _listed[names] = listed_facts(*names)
+        _waited_for.add(names)
+    elif names not in _listed:
+        _listed.setdefault(names, Model())
+        threading.Thread(target=_look_up, args=[names], name="jev-prices", daemon=True).start()
+    return _with_assumptions(_filled(model, _listed[names]))
 
 
-def _load() -> None:
-    from genai_prices.data_snapshot import get_snapshot
+def _look_up(names: tuple[str, str]) -> None:
+    import subprocess
 
-    get_snapshot()
-    _loaded.set()
-
-
-@lru_cache(maxsize=64)
-def _listed(model_id: str, api_id: str) -> Model:
-    """A host's id is `provider/name`. A provider that the list lacks, such as a gateway, gets the maker's prices."""
-    from genai_prices.data_snapshot import get_snapshot
-    from genai_prices.types import TieredPrices
-
-    provider, _, name = model_id.partition("/") if "/" in model_id else model_id.rpartition(":")
-    names = [each for each in (api_id, name, name.rpartition("/")[2], model_id) if each]
-    for reference, provider_id in [(each, owner) for owner in (provider or None, None) for each in names]:
-        try:
-            info = get_snapshot().find_provider_model(reference, None, provider_id, None)[1]
-        except LookupError:
-            continue
-        listed = info.get_prices(datetime.now(UTC))
-        prices = [getattr(listed, each, None) for each in ("input_mtok", "cache_read_mtok", "cache_write_mtok")]
-        plain, read, write = (float(each.base if isinstance(each, TieredPrices) else each or 0) for each in prices)
-        tier = prices[0].tiers[0] if isinstance(prices[0], TieredPrices) and prices[0].tiers and plain else None
-        return Model(
-            input_price=plain,
-            cache_read_price=read,
-            cache_write_price=write,
-            window=info.context_window or 0,
-            tier_start=tier.start if tier else 0,
-            tier_factor=float(tier.price) / plain if tier else 0,
-        )
-    return Model()
+    # With -P, a module in the user's project cannot stand in for one of ours.
+    command = [sys.executable, "-P", "-m", "jev_transform.provider.price_list"]
+    # If it fails, the family's values stay, and `status` says that they are assumed.
+    with suppress(OSError, subprocess.SubprocessError, msgspec.DecodeError):
+        done = subprocess.run(command, input=json.dumps(names).encode(), capture_output=True, timeout=LOOK_UP_S)
+        _listed[names] = msgspec.json.decode(done.stdout, type=Model)
 
 
 def _filled(model: Model, listed: Model) -> Model:

@@ -28,6 +28,16 @@ def test_an_unknown_model_gets_cautious_values_and_says_which():
     assert has_breakpoints(model) and not model.input_price and len(model.assumed) == 4
 
 
+def test_without_waiting_the_prices_arrive_later_and_the_list_is_never_loaded_into_this_process():
+    script = """import sys, threading
+from jev_transform.provider.catalogue import Model, completed
+model = Model(id="anthropic/claude-sonnet-4-6")
+completed(model)
+[thread.join() for thread in threading.enumerate() if thread.daemon]
+print(completed(model).input_price, "genai_prices" in sys.modules)"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["3.0", "False"]
+
+
 def test_the_list_is_not_loaded_for_a_model_that_the_host_describes():
     script = """import sys, threading
 from jev_transform.provider.catalogue import Model, completed
