@@ -53,7 +53,7 @@ def samples_of(runs: Sequence[SimilarLines], skeleton: Skeleton, budget: Budget,
     chosen = Samples("\n".join([*skeleton.goal, "OUTPUT"]), {}, [], 0)
     for number in sorted(range(len(runs)), key=lambda at: -sum(map(len, runs[at].lines))):
         call, lines = runs[number].call, runs[number].lines
-        name = f"SimilarLines r{number}: {len(lines)} lines from {skeleton.tool_of(call)}"
+        name = f"Run r{number}: {len(lines)} lines from {skeleton.tool_of(call)}"
         sample = "\n".join(f" | {skeleton.abridged(line, LINE_CHARS, 0)}" for line in _spread(lines))
         wider = Samples(
             f"{chosen.state}\n{name} {skeleton.input_of(call, INPUT_CHARS, Detail.FULL)}\n{sample}",
