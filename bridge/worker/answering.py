@@ -17,11 +17,11 @@ from bridge.worker import frames
 from bridge.worker.configuration import NO_JUDGE, Configuration
 from bridge.worker.mirrors import Mirror, Mirrors, read_messages
 from bridge.worker.reporter import Reporter, Send
-from bridge.worker.threads import finished
 from jev_transform.conversation.calls import files_replaced, make_call, text_written
 from jev_transform.conversation.kinds import guessed_kind
 from jev_transform.conversation.transcript import Call, Kind, Status
 from jev_transform.errors import CompactionError, InputError, LedgerError
+from jev_transform.judges.blocking import finished
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.abilities import Abilities
 from jev_transform.sessions.session import Session

@@ -1,4 +1,4 @@
-"""The threads that answer frames, and how they run `Engine.step`, which awaits nothing but its judge.
+"""The threads that answer frames, and how they wait for a judge.
 
 The judge's connections belong to one event loop, in a thread of its own. With the local judge there is no loop.
 """
@@ -46,16 +46,6 @@ def _pool() -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor  # The answer to a hello need not wait for this import.
 
     return ThreadPoolExecutor(MOST_THREADS)
-
-
-def finished(step: Coroutine[Any, Any, Result]) -> Result:
-    """Runs a coroutine that blocks where it would wait, and so ends without ever yielding."""
-    try:
-        step.send(None)
-    except StopIteration as end:
-        result: Result = end.value
-        return result
-    raise RuntimeError("The engine awaited something other than its judge.")
 
 
 class BlockingJudge:

@@ -19,7 +19,6 @@ from jev_transform.library.steps import Part
 from jev_transform.log import Level
 from jev_transform.store.ledger import Ledger, ledger_path
 
-RECALL = "jev_recall"
 RECALL_DESCRIPTION = (
     "Returns a tool result that was cut from this conversation. Give the id in its [jev: ...] marker, "
     "or a few words to search the cut results for."

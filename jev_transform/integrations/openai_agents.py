@@ -11,10 +11,10 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
+from jev_transform.conversation.markers import RECALL_TOOL
 from jev_transform.conversation.transcript import Usage
 from jev_transform.integrations import needs_extra
 from jev_transform.integrations.conversations import (
-    RECALL,
     RECALL_DESCRIPTION,
     SERVER_SIDE_HISTORY,
     Conversation,
@@ -154,7 +154,7 @@ def _history_of(paused: dict[str, Any]) -> list[Any]:
 def _equip(agent: Agent[Any]) -> None:
     """The SDK fails a run if another one changes its agent's tools, so that must happen only once."""
     with _equipping:
-        if not any(tool.name == RECALL for tool in agent.tools):
+        if not any(tool.name == RECALL_TOOL for tool in agent.tools):
             agent.tools = [*agent.tools, _RECALL]
         tools: list[Any] = [tool for tool in agent.tools if isinstance(tool, FunctionTool) and tool is not _RECALL]
         for owner in tools + agent.mcp_servers:
@@ -183,7 +183,7 @@ def _guard(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
 _GUARD: ToolInputGuardrail[Any] = ToolInputGuardrail(_guard, name="jev_write_guard")
 _RECALL = function_tool(
     _recall,
-    name_override=RECALL,
+    name_override=RECALL_TOOL,
     description_override=RECALL_DESCRIPTION,
     is_enabled=lambda context, agent: _current.get() is not None,
 )

@@ -1,7 +1,6 @@
 """Lets the engine ask a judge from sync and from async programs, each of which may use a new event loop."""
 
-from collections.abc import Coroutine, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
 
 from anyio.from_thread import start_blocking_portal
 
@@ -10,8 +9,6 @@ from jev_transform.conversation.transcript import Message
 from jev_transform.judges import Candidate, Judge, Score
 from jev_transform.judges.choice import choose_judge, name_of
 from jev_transform.log import Log
-
-_Result = TypeVar("_Result")
 
 
 class Judges:
@@ -41,16 +38,3 @@ class _Blocking:
     async def score(self, messages: Sequence[Message], candidates: Sequence[Candidate]) -> Mapping[int, Score]:
         with start_blocking_portal() as portal:
             return portal.call(self._judge.score, messages, candidates)
-
-
-def finished(step: Coroutine[Any, Any, _Result]) -> _Result:
-    """Runs a step of the engine that has a blocking judge.
-
-    The engine awaits nothing else, so it needs no event loop. Starting one would take longer than a usual request.
-    """
-    try:
-        step.send(None)
-    except StopIteration as stop:
-        result: _Result = stop.value
-        return result
-    raise AssertionError("The engine awaited something other than its judge.")

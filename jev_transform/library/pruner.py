@@ -15,8 +15,9 @@ from jev_transform.conversation.transcript import SYSTEM_TOKENS, Status, Usage, 
 from jev_transform.engine import Engine
 from jev_transform.errors import InputError, LedgerError
 from jev_transform.judges import Judge
+from jev_transform.judges.blocking import finished
 from jev_transform.library import upkeep
-from jev_transform.library.judging import Judges, finished
+from jev_transform.library.judging import Judges
 from jev_transform.library.reader import Format, Reader
 from jev_transform.library.state import State
 from jev_transform.library.steps import Part

@@ -111,7 +111,7 @@ def _makes_up_for(newer: Entry, lost: Entry) -> bool:
     if files_replaced(newer.call):
         return True
     is_repeat = newer.call.input == lost.call.input and (newer.call.to_end or 2 * newer.tokens >= lost.tokens)
-    return is_repeat or (newer.call.span[0] == 1 and newer.call.to_end)
+    return is_repeat or newer.call.is_whole_file
 
 
 def _as_new_as(lost: Entry, copies: list[Entry], path: str, session: Session) -> list[Entry]:
@@ -147,16 +147,14 @@ def _is_seen(lost: Entry, copies: list[Entry]) -> bool:
 def _copied_from(written: str, partials: list[_Partial]) -> list[Entry]:
     """The cut results whose marker, or whose lines on both sides of a gap, stand in the text."""
     markers = "\n".join(_MARKER_LIKE.findall(_QUOTING.sub("", written)))
-    neighbours = set(pairwise(_lines(written)))
-    gapped = {(before, after) for before, gap, after in _triples(_lines(written)) if gap == GAP}
+    lines = _lines(written)
+    neighbours, gapped = set(pairwise(lines)), _seams(lines)
     copied = []
     for entry, text in partials:
         has_marker = (
             markers and (marker := marker_of(text)) and (entry.id in markers or _QUOTING.sub("", marker) in markers)
         )
-        seams = (
-            {(before, after) for before, gap, after in _triples(_lines(text)) if gap == GAP} if GAP in text else set()
-        )
+        seams = _seams(_lines(text)) if GAP in text else set()
         closed = len(seams & neighbours)
         if has_marker or seams & gapped or (closed >= LEAST_SEAMS and 4 * closed >= 3 * len(seams)):
             copied.append(entry)
@@ -167,5 +165,6 @@ def _lines(text: str) -> list[str]:
     return [line for line in map(str.strip, unnumbered(text)) if line]
 
 
-def _triples(lines: list[str]) -> "zip[tuple[str, str, str]]":
-    return zip(lines, lines[1:], lines[2:], strict=False)
+def _seams(lines: list[str]) -> set[tuple[str, str]]:
+    """The two lines on either side of each gap mark."""
+    return {(before, after) for before, gap, after in zip(lines, lines[1:], lines[2:], strict=False) if gap == GAP}

@@ -14,8 +14,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import ExecutionInfo
 from langgraph.types import Command
 
+from jev_transform.conversation.markers import RECALL_TOOL
 from jev_transform.integrations.conversations import (
-    RECALL,
     RECALL_DESCRIPTION,
     SERVER_SIDE_HISTORY,
     Conversation,
@@ -50,7 +50,7 @@ class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
         self._conversations = Conversations("langchain", MESSAGES, judge, settings)
         self._warm: OrderedDict[_Key, Conversation] = OrderedDict()
         self._lock = threading.RLock()
-        self.tools = [StructuredTool.from_function(self._recall, name=RECALL, description=RECALL_DESCRIPTION)]
+        self.tools = [StructuredTool.from_function(self._recall, name=RECALL_TOOL, description=RECALL_DESCRIPTION)]
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], _Response]
@@ -147,7 +147,7 @@ def _outgoing(request: ModelRequest[Any]) -> Outgoing:
     name = next((name for name in names if name and isinstance(name, str)), "")
     thinking = request.model_settings.get("thinking") or getattr(model, "thinking", None)
     known = Model(id=name, window=window, drops_stale_thinking="drop_block" in str(thinking))
-    offers_recall = any(getattr(tool, "name", None) == RECALL for tool in request.tools)
+    offers_recall = any(getattr(tool, "name", None) == RECALL_TOOL for tool in request.tools)
     return Outgoing(known, tokens_beside(request.system_prompt or "", tools), offers_recall=offers_recall)
 
 

@@ -10,8 +10,8 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models import ModelRequestContext
 
+from jev_transform.conversation.markers import RECALL_TOOL
 from jev_transform.integrations.conversations import (
-    RECALL,
     RECALL_DESCRIPTION,
     SERVER_SIDE_HISTORY,
     Conversation,
@@ -38,7 +38,7 @@ class JevCapability(AbstractCapability[Any]):
         return own
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        return FunctionToolset([Tool(self._recall, takes_ctx=True, name=RECALL, description=RECALL_DESCRIPTION)])
+        return FunctionToolset([Tool(self._recall, takes_ctx=True, name=RECALL_TOOL, description=RECALL_DESCRIPTION)])
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -82,7 +82,7 @@ def _outgoing(request: ModelRequestContext) -> Outgoing:
     retries = model.system == "anthropic" and "error" not in str(_settings(request).get("anthropic_thinking"))
     name = f"{model.system}/{model.model_name}"
     known = Model(id=name, window=model.context_window or 0, drops_stale_thinking=retries)
-    offers_recall = any(tool.name == RECALL for tool in parameters.function_tools)
+    offers_recall = any(tool.name == RECALL_TOOL for tool in parameters.function_tools)
     return Outgoing(known, tokens_beside(instructions, tools), offers_recall=offers_recall)
 
 
