@@ -35,6 +35,8 @@ from jev_transform.conversation.transcript import (
 
 TITLE_CHARS = 120
 
+_SORTED_JSON = json.JSONEncoder(sort_keys=True, default=str)
+
 
 class Entry:
     """One call in its place. Call ids repeat and part ids change in a fork, so `key` uses neither."""
@@ -200,7 +202,7 @@ def _brings_back(recall: Entry, original: Entry) -> bool:
 
 def digest_of(call: Call) -> str:
     """Stored in ledgers and markers: it must never change."""
-    return _digest(call.tool, json.dumps(call.input, sort_keys=True, default=str), call.result)
+    return _digest(call.tool, _SORTED_JSON.encode(call.input), call.result)
 
 
 def reasoning_digest(message: Message) -> str:

@@ -35,9 +35,10 @@ def returned_by_tool(result: str, asked: tuple[int, int]) -> Returned:
     stopped = _is_stopped(result)
     if asked == UNKNOWN_SPAN and not (opening and ending):
         return Returned(UNKNOWN_SPAN, False)
-    first, last = asked[0], min(asked[1], asked[0] + result.count("\n") - 2 * stopped)
+    newlines = result.count("\n")
+    first, last = asked[0], min(asked[1], asked[0] + newlines - 2 * stopped)
     # A file's own lines can start with a number too, so the numbers count only if they agree with the length.
-    if opening and ending and 0 <= int(ending[-1]) - int(opening[1]) <= result.count("\n"):
+    if opening and ending and 0 <= int(ending[-1]) - int(opening[1]) <= newlines:
         first, last = max(1, int(opening[1])), int(ending[-1])
     if asked == UNKNOWN_SPAN and first <= 1:
         return Returned((first, last), False)

@@ -46,7 +46,8 @@ class Mentions:
     def fewest_named_with(self, file: File) -> int | None:
         """Of the texts that name this file, the fewest documents that one names. None if no text names it."""
         name = _folded(file.name)
-        mentions = self._by_ending.get(name[-4:], ())
+        if not (mentions := self._by_ending.get(name[-4:])):
+            return None
         return min((each.among for each in mentions if _ends_with_name(each.before, name)), default=None)
 
 

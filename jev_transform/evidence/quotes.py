@@ -9,24 +9,30 @@ SHORTEST_NAME = 8
 SHORTEST_LINE = 24
 
 Names = dict[bytes, list[int]]
-"""Each name, with the offsets at which it stands."""
+"""Each name with the offsets at which it stands, in the order of their first appearance."""
 
-# Every result is searched. With all word characters made alike, `re` has a literal to look for, which is fast.
-_WORD_BYTES = f"{string.ascii_letters}{string.digits}_".encode()
-_WORDS_AS_W = bytes(ord("w" if byte in _WORD_BYTES else " ") for byte in range(256))
-_LONG_WORD = re.compile(b"w" * SHORTEST_NAME + b"+")
-_UNDERSCORE, _NINE = b"_9"
+# Every result is searched, and `re` is fast only when a pattern starts with one rare character. Every name has a
+# capital or an underscore. So we search a copy in which those are "X", and all that is not part of a word is a space.
+_STAND_INS = dict.fromkeys(string.ascii_letters + string.digits, "x") | dict.fromkeys(string.ascii_uppercase + "_", "X")
+_SIMPLIFIED = bytes(ord(_STAND_INS.get(chr(byte), " ")) for byte in range(256))
+_END_OF_LONG_WORD = re.compile(rb"X[^ ]*+(?<=[^ ]{%d})" % SHORTEST_NAME)
+_SPACE, _UNDERSCORE, _NINE = b" _9"
 _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
 
 
 def names_in(text: str) -> Names:
     """Identifiers in snake or camel case that are too long to guess."""
     plain = text.encode("ascii", "replace")
+    simplified = plain.translate(_SIMPLIFIED)
     names: Names = {}
-    for start, end in map(re.Match.span, _LONG_WORD.finditer(plain.translate(_WORDS_AS_W))):
+    for match in _END_OF_LONG_WORD.finditer(simplified):
+        end = match.end()
+        start = simplified.rfind(_SPACE, 0, end) + 1
         word = plain[start:end]
-        if (_UNDERSCORE in word or not (word.islower() or word[1:].islower() or word.isupper())) and word[0] > _NINE:
-            names.setdefault(word, []).append(start)
+        if word in names:
+            names[word].append(start)
+        elif (_UNDERSCORE in word or not (word[1:].islower() or word.isupper())) and word[0] > _NINE:
+            names[word] = [start]
     return names
 
 

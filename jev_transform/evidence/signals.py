@@ -47,8 +47,8 @@ class Signals:
     def __init__(self, history: History) -> None:
         self.history = history
         self.traces: dict[Entry, Trace] = {}
-        self.spread: Counter[bytes] = Counter()
-        """For each name that only results have, how many have had it."""
+        self.recurrences: Counter[bytes] = Counter()
+        """For each name that only results have, how many have had it after the first."""
         self.mentioned: dict[str, int] = {}
         """For each word that could be a file's name, the last message whose prose has it."""
         self.named_by_user = Mentions()
@@ -82,7 +82,9 @@ class Signals:
                 del holder.fresh[name]
                 holder.echoed = index
         for text in (*message.texts, *message.reasoning, *message.files):
-            dotted = [word for word in _words(text) if "." in word]
+            # Most of the text has no dot in it, and is much cheaper to leave out before the search for words.
+            pieces = " ".join([piece for piece in text.split() if "." in piece])
+            dotted = [word for word in _words(pieces) if "." in word]
             self.mentioned.update(dict.fromkeys(dotted, index))
             if message.role == "user" and not message.from_host:
                 self.named_by_user.note(text)
@@ -132,14 +134,15 @@ class Signals:
             file.copies.append(entry)
 
     def _note_names(self, entry: Entry, trace: Trace) -> None:
-        names = names_in(entry.call.result)
-        trace.names = len(names)
-        trace.fresh = {name: offsets for name, offsets in names.items() if name not in self._said}
-        for name in trace.fresh:
-            if holder := self._holders.get(name):
-                del holder.fresh[name]
-            self._holders[name] = trace
-        self.spread.update(trace.fresh.keys())
+        fresh = trace.fresh = names_in(entry.call.result)
+        trace.names = len(fresh)
+        for name in self._said.intersection(fresh):
+            del fresh[name]
+        repeated = fresh.keys() & self._holders.keys()
+        for name in repeated:
+            del self._holders[name].fresh[name]
+        self.recurrences.update(repeated)
+        self._holders.update(dict.fromkeys(fresh, trace))
 
     def _note_edit(self, entry: Entry, trace: Trace) -> None:
         self.last_edit = entry.message

@@ -97,4 +97,5 @@ def _has_users_words(call: Call) -> bool:
         return True
     reminder = text.rpartition("<system-reminder>")[2][:300] if text.rstrip().endswith("</system-reminder>") else ""
     opening = text[:300] if call.status is Status.FAILED else text[:120].partition("\n")[0]
-    return _USERS_WORDS.search(f"{opening}\n{reminder}") is not None
+    edges = f"{opening}\n{reminder}"
+    return "user" in edges.lower() and _USERS_WORDS.search(edges) is not None
