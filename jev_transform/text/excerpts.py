@@ -8,6 +8,7 @@ from jev_transform.conversation.transcript import Kind
 from jev_transform.evidence.signals import Signals
 from jev_transform.text import status_notes
 from jev_transform.text.framing import frame_of, tool_notes
+from jev_transform.text.lines import line_at, start_of_line
 from jev_transform.text.notable import end_and_failures, is_log
 from jev_transform.text.outline import outline
 from jev_transform.tuning import Tuning
@@ -23,7 +24,7 @@ def plain_head(entry: Entry, recall_id: str | None, tuning: Tuning) -> str:
     splits_a_number = text[length - 1 : length + 1].isdigit() and length < len(text)
     on_a_long_line = length < len(text) and "\n" not in text[length : length + tuning.longest_line_to_finish]
     head = _before_last_value(text[:length]) if splits_a_number or on_a_long_line else text[:length]
-    return _assembled(entry, text.split("\n"), head, set(), recall_id, marks_clipping=splits_a_number or on_a_long_line)
+    return _assembled(entry, head, set(), recall_id, marks_clipping=splits_a_number or on_a_long_line)
 
 
 def only_the_marker(entry: Entry, recall_id: str | None) -> str:
@@ -32,50 +33,50 @@ def only_the_marker(entry: Entry, recall_id: str | None) -> str:
 
 def excerpt(entry: Entry, signals: Signals, budget: int, recall_id: str | None, tuning: Tuning) -> str:
     call, trace = entry.call, signals.traces[entry]
-    lines = call.result.split("\n")
     head = _head(call.result, tuning)
-    first = head.count("\n") + 1 if head else 0
-    chosen = outline(entry, signals, lines, first, budget) if budget >= tuning.least_outline_chars else set()
+    first = _first_line_after(head, call.result)
+    chosen = outline(entry, signals, first, budget) if budget >= tuning.least_outline_chars else set()
     notes: set[int] = set()
     if is_log(call):
-        chosen |= end_and_failures(lines, first, tuning)
+        chosen |= end_and_failures(call.result, first, tuning)
     elif call.kind is Kind.READ and not trace.superseded and any(f.name.endswith(MARKDOWN) for f in trace.files):
-        notes = {index for index in status_notes.status_notes(call.result, tuning.status_notes_chars) if index >= first}
+        notes = {start for start in status_notes.status_notes(call.result, tuning.status_notes_chars) if start >= first}
         # A stray line of prose could pass for part of a note.
         chosen = notes or chosen
-    return _assembled(entry, lines, head, chosen, recall_id, label=status_notes.LABEL if notes else "")
+    return _assembled(entry, head, chosen, recall_id, label=status_notes.LABEL if notes else "")
 
 
 def _assembled(
-    entry: Entry,
-    lines: list[str],
-    head: str,
-    chosen: set[int],
-    recall_id: str | None,
-    *,
-    label: str = "",
-    marks_clipping: bool = True,
+    entry: Entry, head: str, chosen: set[int], recall_id: str | None, *, label: str = "", marks_clipping: bool = True
 ) -> str:
-    call = entry.call
-    first = head.count("\n") + 1 if head else 0
+    call, text = entry.call, entry.call.result
+    first = _first_line_after(head, text)
     # Status notes come with their own headings.
-    frame, tags = frame_of(call, lines, chosen | set(range(first)), with_headers=not label)
-    chosen = {index for index in chosen | frame | tool_notes(call, lines) if index >= first}
-    is_clipped = bool(head) and call.result[len(head) : len(head) + 1] not in ("", "\n")
+    frame, tags = frame_of(call, first, chosen, with_headers=not label)
+    lines = {start: line_at(text, start) for start in chosen | frame | tool_notes(call) if start >= first}
+    is_clipped = first > len(head) + 1
     kept = list(filter(None, [f"{head}{GAP}" if is_clipped and marks_clipping else head, label]))
-    previous = first - 1 if marks_clipping or not is_clipped else -2
-    for index in sorted(chosen | tags.keys()):
-        if index in chosen:
-            kept += [lines[index]] if index == previous + 1 else [GAP, lines[index]]
-            previous = index
-        elif tags[index].startswith("</") and (index >= first or (is_clipped and index == first - 1)):
-            kept += [tags[index]] if index < first else [GAP, tags[index]]
-            previous = index
-        elif index >= first:
-            kept += [tags[index]] if index == previous + 1 else [GAP, tags[index]]
-            previous = -2
-    missing = len(call.result) - len(head) - sum(len(lines[index]) + 1 for index in chosen)
+    if is_clipped and (tag := tags.get(start_of_line(text, len(head)), "")).startswith("</"):
+        kept.append(tag)
+        marks_clipping = True
+    # The line that can follow with no gap before it.
+    next_line = first if marks_clipping or not is_clipped else None
+    for start in sorted(lines.keys() | {start for start in tags if start >= first}):
+        if start in lines:
+            kept += [lines[start]] if start == next_line else [GAP, lines[start]]
+            next_line = start + len(lines[start]) + 1
+        elif tags[start].startswith("</"):
+            kept += [GAP, tags[start]]
+            next_line = start + len(line_at(text, start)) + 1
+        else:
+            kept += [tags[start]] if start == next_line else [GAP, tags[start]]
+            next_line = None
+    missing = len(text) - len(head) - sum(map(len, lines.values())) - len(lines)
     return with_marker("\n".join(kept), max(missing, 0), call, recall_id)
+
+
+def _first_line_after(head: str, text: str) -> int:
+    return len(head) + len(line_at(text, len(head))) + 1 if head else 0
 
 
 def _head(text: str, tuning: Tuning) -> str:

@@ -3,13 +3,23 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import islice
 
 from jev_transform.conversation.spans import LINE_NUMBER
 from jev_transform.conversation.transcript import UNKNOWN_SPAN, Call, Kind
-from jev_transform.text.lines import lines_with, matching_lines
+from jev_transform.text.lines import (
+    line_at,
+    lines_backwards,
+    lines_with,
+    matching_lines,
+    searches_for,
+    start_of_line,
+    starts_of_lines,
+)
 
 LONGEST_FRAME_LINE = 500
 NOTES_CHARS = 800
+CLOSING_LINES = 5
 FILES_WITH_SECTIONS = (".diff", ".patch", ".log", ".md", ".txt")
 
 _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER} ?")
@@ -25,8 +35,11 @@ _HEADERS = re.compile(
     )""",
     re.VERBOSE | re.MULTILINE,
 )
+# A tag opens a wrapper at the start of a line, and closes one at the end. Searching for "<" first is ten times faster.
+_STARTS_ITS_LINE = "|".join(rf"(?<=\n[ \t]{{{indent}}}<)" for indent in range(5))
 _TAG = re.compile(
-    r"\n[ \t]{0,4}<([A-Za-z][\w:.-]{0,60})(?:\s[^<>\n]{0,400})?>|</([A-Za-z][\w:.-]{0,60})>[ \t\r]*(?=\n|\Z)"
+    rf"<(?:(?:{_STARTS_ITS_LINE})([A-Za-z][\w:.-]{{0,60}})(?:\s[^<>\n]{{0,400}})?>"
+    r"|/([A-Za-z][\w:.-]{0,60})>[ \t\r]*(?=\n|\Z))"
 )
 _DELIMITER = re.compile(
     r"\n(?:<<<|[-=]{3,20} ?|\[)/?(?:BEGIN|START|END|UNTRUSTED|EXTERNAL)[\w :\"'=-]{0,120}(?:>>>|[-=]{3}|\])"
@@ -42,7 +55,7 @@ _NOTE_WORDS = (
     "next page",
     "cursor",
 )
-_NOTES_ANYWHERE = ("runcated", "saved to")
+_NOTES_ANYWHERE = searches_for("runcated", "saved to")
 _NOTE = re.compile(
     r"^\s{0,4}(?:[(\[<.…*_]|note|warning|output|full|results?|content|response"
     r"|showing|use |next|the (?:full|out|tool|res))",
@@ -51,61 +64,81 @@ _NOTE = re.compile(
 _CLOSING_NOTE = re.compile(r"[(\[][A-Za-z\d][^\n]* [^\n]*[)\]]\s*$|(?:Command|Process) exited|Exit code|Shell cwd")
 
 
-def tool_notes(call: Call, lines: list[str]) -> set[int]:
+def tool_notes(call: Call) -> set[int]:
     """What the host or the tool says about the result, such as where its full output was saved."""
-    last = range(len(lines) - 1, max(len(lines) - 6, 0), -1)
-    found = [index for index in last if _CLOSING_NOTE.match(lines[index]) or _is_note(lines[index])]
+    text = call.result
+    last = [(start, line_at(text, start)) for start in islice(lines_backwards(text), CLOSING_LINES) if start]
+    found = {start: line for start, line in last if _CLOSING_NOTE.match(line) or _is_note(line)}
     if call.command or call.kind is not Kind.READ:  # A tool that reads a file leaves out only its end.
-        found += [index for index in lines_with(_NOTES_ANYWHERE, call.result) if _is_note(lines[index])]
+        starts = [start for search in _NOTES_ANYWHERE for start in lines_with(search, text)]
+        found |= {start: line for start in starts if _is_note(line := line_at(text, start))}
     chosen, left = set(), NOTES_CHARS
-    for index in dict.fromkeys(found):
-        if len(lines[index]) <= left:
-            chosen.add(index)
-            left -= len(lines[index])
+    for start, line in found.items():
+        if len(line) <= left:
+            chosen.add(start)
+            left -= len(line)
     return chosen
 
 
-def frame_of(call: Call, lines: list[str], kept: set[int], *, with_headers: bool) -> tuple[set[int], dict[int, str]]:
-    """The lines that the kept ones stand under or inside; and for such a line that is too long, its tag alone."""
-    text = f"\n{call.result}"
-    ordered, frame, tags = sorted(kept), set(), {}
+def frame_of(call: Call, first: int, kept: set[int], *, with_headers: bool) -> tuple[set[int], dict[int, str]]:
+    """The lines that the kept ones stand under or inside; and for such a line that is too long, its tag alone.
+
+    All lines before `first` count as kept.
+    """
+    text = call.result
+    frame, tags = matching_lines(_DELIMITER, text), {}
     # In source code, a comment or a line that ends with a colon only looks like a header.
     is_one_file = call.kind is Kind.READ and len(call.paths) == 1 and call.span != UNKNOWN_SPAN
-    if with_headers and (not is_one_file or call.paths[0].lower().endswith(FILES_WITH_SECTIONS)):
-        frame = set(_headers(_LINE_NUMBER.sub("\n", text) if is_one_file else text, lines, ordered))
-    frame.update(index for index, _ in matching_lines(_DELIMITER, text))
+    if kept and with_headers and (not is_one_file or call.paths[0].lower().endswith(FILES_WITH_SECTIONS)):
+        frame.update(_headers_over(kept, _numbered_headers(text) if is_one_file else _headers(text), text))
     ordered = sorted(kept | frame)
-    for (start, opening), (end, closing) in _wrappers(text) if "</" in text else ():
-        if bisect_left(ordered, start) < bisect_right(ordered, end):
-            for index, tag in ((start, opening), (end, closing)):
-                if len(lines[index]) <= LONGEST_FRAME_LINE:
-                    frame.add(index)
+    for (start, opening), (end, closing) in _wrappers(text):
+        if start < first or bisect_left(ordered, start) < bisect_right(ordered, end):
+            for line, tag in ((start, opening), (end, closing)):
+                if _is_short(text, line):
+                    frame.add(line)
                 else:
-                    tags[index] = tag
+                    tags[line] = tag
     return frame, tags
+
+
+def _is_short(text: str, start: int) -> bool:
+    return len(line_at(text[start : start + LONGEST_FRAME_LINE + 1], 0)) <= LONGEST_FRAME_LINE
 
 
 def _is_note(line: str) -> bool:
     return _NOTE.match(line) is not None and any(word in line.lower() for word in _NOTE_WORDS)
 
 
-def _headers(text: str, lines: list[str], kept: list[int]) -> Iterator[int]:
+def _headers(text: str) -> dict[int, int]:
+    """The level of each header."""
+    return {match.start(): match.lastindex or 0 for match in _HEADERS.finditer(f"\n{text}")}
+
+
+def _numbered_headers(text: str) -> dict[int, int]:
+    """The same, where the host has put a number before each line."""
+    bare = _LINE_NUMBER.sub("\n", f"\n{text}")[1:]
+    starts = dict(zip(starts_of_lines(bare), starts_of_lines(text), strict=True))
+    return {starts[start]: level for start, level in _headers(bare).items()}
+
+
+def _headers_over(kept: set[int], headers: dict[int, int], text: str) -> Iterator[int]:
     """Without its own header, a line would seem to belong to the last header that happens to be kept."""
-    found = [(index, match.lastindex or 0) for index, match in matching_lines(_HEADERS, text)]
     open_sections: dict[int, int] = {}
-    for index, level in sorted([*found, *((index, 99) for index in kept)]):
-        if level == 99:
+    for start in sorted(kept | headers.keys()):
+        if start in headers and _is_short(text, start):
+            level = headers[start]
+            open_sections = {outer: at for outer, at in open_sections.items() if outer < level} | {level: start}
+        if start in kept:
             yield from open_sections.values()
-        elif len(lines[index]) <= LONGEST_FRAME_LINE:
-            open_sections = {outer: at for outer, at in open_sections.items() if outer < level} | {level: index}
 
 
 def _wrappers(text: str) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:
     """The line and the tag at both ends of each element that starts a line and ends one."""
     opened: dict[str, list[tuple[int, str]]] = {}
     outermost: dict[str, tuple[int, str]] = {}
-    for index, match in matching_lines(_TAG, text):
-        place = (index, match[0].strip())
+    for match in _TAG.finditer(f"\n{text}"):
+        place = (start_of_line(text, match.start() - 1), match[0].strip())
         if match[1]:
             opened.setdefault(match[1], []).append(place)
             outermost.setdefault(match[1], place)

@@ -1,22 +1,57 @@
-"""Finds lines by a pattern or a word. One search of the whole text is much faster than one search of each line."""
+"""Finds lines without splitting the text, since an excerpt keeps only a few of its thousands.
+
+A line is known by the offset at which it starts.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+_RARE_TO_COMMON = "zqjkvwbfxpmygdhucnrlsioate. "
+"""Roughly, in a tool's output. Any other character counts as rarer still."""
 
 
-def matching_lines(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
-    """Each match with the index of its line. `text` starts with a newline, so that a pattern can begin with one."""
-    index, position = -1, 0
-    for match in pattern.finditer(text):
-        index += text.count("\n", position, position := match.start() + 1)
-        yield index, match
+def line_at(text: str, start: int) -> str:
+    end = text.find("\n", start)
+    return text[start:] if end < 0 else text[start:end]
 
 
-def lines_with(words: Iterable[str], text: str) -> Iterator[int]:
-    """The index of each line that has one of the words, once for every time that it does."""
+def start_of_line(text: str, offset: int) -> int:
+    return text.rfind("\n", 0, offset) + 1
+
+
+def lines_backwards(text: str) -> Iterator[int]:
+    start = len(text) + 1
+    while start:
+        yield (start := start_of_line(text, start - 1))
+
+
+def matching_lines(pattern: re.Pattern[str], text: str) -> set[int]:
+    """The pattern begins with the newline before a line, which is much faster to search for than `^`."""
+    return set(map(re.Match.start, pattern.finditer(f"\n{text}")))
+
+
+def lines_with(pattern: re.Pattern[str], text: str) -> Iterator[int]:
+    end = 0
+    while end >= 0 and (match := pattern.search(text, end)):
+        yield start_of_line(text, match.start())
+        end = text.find("\n", match.start())
+
+
+def searches_for(*words: str) -> list[re.Pattern[str]]:
+    """Patterns that between them find all the words.
+
+    `re` is fast only when a pattern starts with one character that seldom occurs. So each word is found by its rarest
+    character, and the words that share theirs share one search.
+    """
+    endings = defaultdict(list)
     for word in words:
-        index, position = 0, 0
-        while (at := text.find(word, position)) >= 0:
-            index += text.count("\n", position, at)
-            position = at + len(word)
-            yield index
+        rarest = min(word, key=_RARE_TO_COMMON.find)
+        endings[rarest].append(f"{re.escape(word.partition(rarest)[2])}(?<={re.escape(word)})")
+    return [re.compile(f"{re.escape(rarest)}(?:{'|'.join(each)})") for rarest, each in endings.items()]
+
+
+def starts_of_lines(text: str) -> list[int]:
+    """For finding a line again that was chosen in a copy of the text, such as one without line numbers."""
+    return list(accumulate([len(line) + 1 for line in text.split("\n")[:-1]], initial=0))

@@ -1,10 +1,11 @@
 """The lines of a command's output that a programmer looks for."""
 
 import re
+from itertools import islice
 
 from jev_transform.conversation.shell import shows_content
 from jev_transform.conversation.transcript import Call, Kind
-from jev_transform.text.lines import lines_with
+from jev_transform.text.lines import line_at, lines_backwards, lines_with, searches_for, starts_of_lines
 from jev_transform.tuning import Tuning
 
 _FAILURE_WORDS = (
@@ -19,7 +20,8 @@ _FAILURE_SIGN = re.compile(
     """,
     re.VERBOSE,
 )
-_STARTS_OF_SIGNS = ("ERR!", "E  ", "✗", "✘", "✖", "\u00d7", "❌", ".F", ".E")
+_WORD_SEARCHES = searches_for(*_FAILURE_WORDS)
+_SIGN_SEARCHES = searches_for("ERR!", "E  ", "✗", "✘", "✖", "\u00d7", "❌", ".F", ".E")
 _PASS = re.compile(r"^\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)|\bPASSED\b[ \[\]\d%]{0,200}$|\.\.\. ok$")
 _WARNING = re.compile(r"\b(?i:warn|warnings?|deprecated|skipped|xfail|xpass|vulnerabilit\w{1,3})\b|[a-z]Warning\b")
 _SUMMARY = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|packages?)\b|^={3,200} .{1,200} ={3}|^test result:")
@@ -43,24 +45,34 @@ def is_notable(line: str) -> bool:
     return is_failure(line) or _WARNING.search(line) is not None or _SUMMARY.search(line) is not None
 
 
-def end_and_failures(lines: list[str], first: int, tuning: Tuning) -> set[int]:
-    """The indexes, from `first` on, of the last lines and of as many different failure lines as fit."""
+def end_and_failures(text: str, first: int, tuning: Tuning) -> set[int]:
+    """From `first` on, the last lines and as many different failure lines as fit."""
     chosen, left = set(), tuning.log_tail_chars
-    for index in reversed(range(max(first, len(lines) - tuning.log_tail_lines), len(lines))):
-        if (left := left - len(lines[index])) < 0:
+    for start in islice(lines_backwards(text), tuning.log_tail_lines):
+        if start < first or (left := left - len(line_at(text, start))) < 0:
             break
-        chosen.add(index)
+        chosen.add(start)
     seen, left = set(), tuning.log_failure_chars
-    for index in sorted(_suspects(lines)):
-        line = lines[index]
-        if index >= first and len(line) <= left and line not in seen and is_failure(uncoloured(line)):
-            chosen.add(index)
+    for start in sorted(_suspects(text)):
+        line = line_at(text, start)
+        if start >= first and len(line) <= left and line not in seen and is_failure(uncoloured(line)):
+            chosen.add(start)
             seen.add(line)
             left -= len(line)
     return chosen
 
 
-def _suspects(lines: list[str]) -> set[int]:
-    """The indexes of all lines that may be failures, found several times faster than by asking of each."""
-    text = uncoloured("\n".join(lines))
-    return {*lines_with(_FAILURE_WORDS, text.lower()), *lines_with(_STARTS_OF_SIGNS, text)}
+def _suspects(text: str) -> set[int]:
+    """All lines that may be failures, found several times faster than by asking of each."""
+    plain = _COLOUR.sub("", text)
+    # Only a dotted capital I changes its length in lower case, and would move the lines after it.
+    lowered = plain.replace("\u0130", "I").lower()
+    found = {start for search in _WORD_SEARCHES for start in lines_with(search, lowered)}
+    found.update(start for search in _SIGN_SEARCHES for start in lines_with(search, plain))
+    if len(plain) == len(text):
+        return found
+    return {
+        start
+        for start, in_plain in zip(starts_of_lines(text), starts_of_lines(plain), strict=True)
+        if in_plain in found
+    }

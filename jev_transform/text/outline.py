@@ -3,50 +3,58 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from itertools import accumulate, count
+from itertools import chain
 from math import log
-from operator import add
 
 from jev_transform.conversation.history import Entry
 from jev_transform.conversation.markers import GAP
 from jev_transform.conversation.transcript import Kind
 from jev_transform.evidence.signals import Signals
-from jev_transform.text.lines import matching_lines
 
 _DECLARATION = re.compile(
-    r"\n[ \t\d:|→]*+(?=[acdefipstC#])"
+    r"\n[ \t0-9:|→]*+(?=[acdefipstC#])"
     r"(?:(?:export|default|pub|public|private|protected|static|async|abstract|final) ){0,4}"
-    r"(?:def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|##{1,3}) "
+    r"(?:def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|##{1,3}) .*"
 )
 
+_Span = tuple[int, int]
+"""The offsets at which a line and the next one start."""
 
-def outline(entry: Entry, signals: Signals, lines: list[str], first: int, budget: int) -> set[int]:
-    """The indexes of the best lines from `first` on that fit `budget` characters."""
-    worth = _worth_of_lines(entry, signals, lines, first)
-    costs = {index: len(lines[index]) + len(GAP) + 2 for index in worth if index >= first}
+
+def outline(entry: Entry, signals: Signals, first: int, budget: int) -> set[int]:
+    """The best lines from `first` on that fit `budget` characters."""
+    ranked = []
+    for (start, end), worth in _worth_of_lines(entry, signals, first).items():
+        if start >= first and (cost := end - start + len(GAP) + 1) <= budget:
+            ranked.append((-worth / cost, start, cost))
     chosen = set()
-    for index in sorted(costs, key=lambda index: (-worth[index] / costs[index], index)):
-        if costs[index] <= budget:
-            budget -= costs[index]
-            chosen.add(index)
+    for _, start, cost in sorted(ranked):
+        if cost <= budget:
+            budget -= cost
+            chosen.add(start)
     return chosen
 
 
-def _worth_of_lines(entry: Entry, signals: Signals, lines: list[str], first: int) -> dict[int, float]:
-    trace = signals.traces[entry]
-    declarations = set()
+def _worth_of_lines(entry: Entry, signals: Signals, first: int) -> dict[_Span, float]:
+    """Each name counts once: in the head, else where it is declared, else where it first appears."""
+    text, trace = entry.call.result, signals.traces[entry]
+    declarations: list[_Span] = []
     if entry.call.kind is Kind.READ and not trace.superseded:
-        declarations = {index for index, _ in matching_lines(_DECLARATION, f"\n{entry.call.result}")}
-    ends = list(map(add, accumulate(map(len, lines)), count(1)))
-    worth: dict[int, float] = defaultdict(float)
-    # Each name counts once: in the head, else where it is declared, else where it first appears.
-    head_end = ends[first - 1] if first else 0
-    for name, offsets in trace.fresh.items():
-        if offsets[0] >= head_end:
-            home = bisect_right(ends, offsets[0])
-            if len(offsets) > 1 and home not in declarations:
-                home = min(declarations.intersection([bisect_right(ends, each) for each in offsets]), default=home)
-            worth[home] += 1 + log(signals.spread[name] * len(offsets))
-    for index in declarations:
-        worth[index] = 1 + 2 * worth[index]
+        declarations = list(map(re.Match.span, _DECLARATION.finditer(f"\n{text}")))
+    bounds = list(chain.from_iterable(declarations))
+    worth: dict[_Span, float] = defaultdict(float)
+    line = (0, first)
+    for name, offsets in trace.fresh.items():  # They come in the order of their first offsets.
+        if offsets[0] < first:
+            continue
+        if offsets[0] >= line[1]:
+            line = (text.rfind("\n", 0, offsets[0]) + 1, text.find("\n", offsets[0]) + 1 or len(text) + 1)
+        home = line
+        for offset in offsets if len(offsets) > 1 else ():
+            if (at := bisect_right(bounds, offset)) % 2:  # It lies between a declaration's start and its end.
+                home = declarations[at // 2]
+                break
+        worth[home] += 1 + log((signals.recurrences.get(name, 0) + 1) * len(offsets))
+    for line in declarations:
+        worth[line] = 1 + 2 * worth[line]
     return worth

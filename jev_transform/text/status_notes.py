@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from jev_transform.evidence.quotes import unnumbered
+from jev_transform.text.lines import starts_of_lines
 
 LABEL = "[historical: these notes are as they stood when the file was read]"
 
@@ -19,7 +20,7 @@ _LEAD_CHARS = 24
 
 
 def status_notes(text: str, budget: int) -> set[int]:
-    """The indexes of whole bullets, with their headings. Topics take turns, so that a long one starves none."""
+    """The lines of whole bullets, with their headings. Topics take turns, so that a long one starves none."""
     lines = unnumbered(text)
     chosen: set[int] = set()
     left = budget
@@ -28,7 +29,8 @@ def status_notes(text: str, budget: int) -> set[int]:
         if (cost := sum(len(lines[index]) + 6 for index in wanted)) <= left:
             chosen |= wanted
             left -= cost
-    return chosen
+    starts = starts_of_lines(text)
+    return {starts[index] for index in chosen}
 
 
 def _bullets(lines: list[str]) -> Iterator[tuple[int, list[int], range]]:

@@ -85,6 +85,7 @@ def hostile_session(text):
 
 
 UNITS = ["a", " ", "\n", "1", "a/", "a.", "'", "=", "\x1b[", "[jev: this call ran; ", "token=", "a://", "def ", "<a "]
+UNITS += ["long_name ", "A", "error ", "</a>\n", "truncated "]
 
 
 @pytest.mark.parametrize("unit", UNITS)

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -48,6 +49,13 @@ def test_failure_line_anywhere_in_5000_lines_of_progress_survives_truncation(at,
     assert failure in kept
     assert lines[-1] in kept
     assert len(kept) < 40
+
+
+@pytest.mark.parametrize("before", ["\x1b[32mfine\x1b[0m", "İSTANBUL İZMİR"])
+@pytest.mark.parametrize("failure", [*FAILURES, "\x1b[32m.\x1b[0m\x1b[31mF\x1b[0m..."])
+def test_failure_is_found_after_lines_that_change_their_length_without_colours_or_in_lower_case(before, failure):
+    lines = [*[before] * 200, failure, *progress(200, 0)]
+    assert failure in cut(run("make test", "\n".join(lines))).split("\n")
 
 
 def test_first_line_that_is_far_too_long_is_the_only_one_ever_cut_short():
