@@ -20,6 +20,7 @@ const LONGEST_BACK_OFF_MS = 300_000
 const MOST_SESSIONS = 1000
 const MOST_CHARS_KEPT = 32 * 2 ** 20
 const IDLE_MS = 3_600_000
+const MESSAGES_IN_A_PIECE = 16
 const LONGEST_FRAME = 64 * 2 ** 20
 const GARBLED = "wrote something that is not a frame"
 const LATE = "did not answer in time"
@@ -114,6 +115,16 @@ async function within(ms: number, call: () => Promise<Json>): Promise<Json> {
   return reply
 }
 
+/** A frame's line. As one string, a whole session would be copied several times before any of it reached the worker. */
+function lineInPieces(frame: Json): string[] {
+  const { changed, ...rest } = frame
+  if (!(changed?.length > MESSAGES_IN_A_PIECE)) return [`${JSON.stringify(frame)}\n`]
+  const pieces = [`${JSON.stringify(rest).slice(0, -1)},"changed":[`]
+  for (let at = 0; at < changed.length; at += MESSAGES_IN_A_PIECE)
+    pieces.push((at ? "," : "") + JSON.stringify(changed.slice(at, at + MESSAGES_IN_A_PIECE)).slice(1, -1))
+  return [...pieces, "]}\n"]
+}
+
 /** Starts the worker when it is needed, and exchanges frames with it. */
 function superviseWorker(hello: Hello, log: Log, environment: Environment) {
   const waiting = new Map<number, { settle: (frame?: Json) => void; allow: (ms: number) => void }>()
@@ -186,7 +197,8 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
   /** The reply, with the length of the line that asked for it as `asked`. */
   function exchange(child: ChildProcessWithoutNullStreams, frame: Json, patienceMs = DEADLINE_MS): Promise<Json> {
     const id = ++lastId
-    const line = `${JSON.stringify({ id, ...frame })}\n`
+    const pieces = lineInPieces({ id, ...frame })
+    const length = pieces.reduce((sum, piece) => sum + piece.length, 0)
     return new Promise((resolve) => {
       let timer: ReturnType<typeof setTimeout>
       const allow = (ms: number) => {
@@ -196,7 +208,7 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
       const settle = (reply?: Json) => {
         clearTimeout(timer)
         waiting.delete(id)
-        resolve(reply && Object.assign(reply, { asked: line.length }))
+        resolve(reply && Object.assign(reply, { asked: length }))
       }
       // One slow session must not cost the others their worker. If it still answers, only this frame is given up.
       const overdue = async () => {
@@ -208,8 +220,8 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
       }
       waiting.set(id, { settle, allow })
       // A frame also waits for whatever is still in the pipe before it.
-      allow(patienceMs + (child.stdin.writableLength + line.length) / BYTES_PER_EXTRA_MS)
-      child.stdin.write(line)
+      allow(patienceMs + (child.stdin.writableLength + length) / BYTES_PER_EXTRA_MS)
+      for (const piece of pieces) child.stdin.write(piece)
     })
   }
 
@@ -302,6 +314,12 @@ function lastEdits(known: Known, steps: Json[], occasion?: string): Edit[] {
   return known.edits.filter((edit) => !lapsed.has(edit.message))
 }
 
+/** Whether the worker's `ready` frame has told us that there is no need to ask about this call. */
+function writesNothing({ unguarded, shells, may_write }: Json = {}, tool: string, input: Json): boolean {
+  if (tool === RECALL.name || unguarded?.includes(tool)) return true
+  return shells?.includes(tool) && typeof input?.command === "string" && !new RegExp(may_write, "i").test(input.command)
+}
+
 /** Whether the input has a marker that ends one of these results. Quotes may be escaped in a shell command. */
 function holdsMarker(input: Json, results: Json): boolean {
   const bare = (text: string) => text.replace(/["'\\]/g, "")
@@ -317,7 +335,7 @@ function connect(hello: Hello, report: Log, environment = process.env) {
   const { ready, ask, configure, close, stop, succeeded } = superviseWorker(hello, log, environment)
   /** The most recently used is last. */
   const sessions = new Map<string, Known>()
-  let unguarded: string[] = [RECALL.name]
+  let greeting: Json
 
   function remember(session: string): Known {
     const known = sessions.get(session) ?? unknownSession()
@@ -366,12 +384,12 @@ function connect(hello: Hello, report: Log, environment = process.env) {
   /** Why this call must not run, in words for the model, or undefined if it may. It never throws. */
   async function guard(session: string, tool: string, input: Json): Promise<string | undefined> {
     const known = sessions.get(session)
-    if (!known || unguarded.includes(tool)) return
+    if (!known || writesNothing(greeting, tool, input)) return
     const { steps, ...facts } = known.latest
     const frame = { type: "guard", session, tool, input, ...facts }
     let wasResent = false
     const reply = await within(GUARD_MS, async () => {
-      unguarded = (await ready())?.unguarded ?? unguarded
+      greeting = (await ready()) ?? greeting
       const first = await ask(frame)
       wasResent = first?.type === "resend"
       return wasResent && steps.length ? ask({ ...frame, messages: steps }) : first
@@ -397,7 +415,7 @@ function connect(hello: Hello, report: Log, environment = process.env) {
     await ask({ type: "forget", session })
   }
 
-  ready().then((frame) => (unguarded = frame?.unguarded ?? unguarded))
+  ready().then((frame) => (greeting = frame ?? greeting))
   return { ready, ask, configure, prune, lastSteps, guard, recall, forget, close, log }
 }
 

@@ -19,6 +19,7 @@ from bridge.worker.mirrors import Mirror, Mirrors, read_messages
 from bridge.worker.reporter import Reporter, Send
 from jev_transform.conversation.calls import files_replaced, make_call, text_written
 from jev_transform.conversation.kinds import guessed_kind
+from jev_transform.conversation.shell import MAY_WRITE
 from jev_transform.conversation.transcript import Call, Kind, Status
 from jev_transform.errors import CompactionError, InputError, LedgerError
 from jev_transform.judges.blocking import finished
@@ -40,7 +41,7 @@ class Worker:
         self._serving = False
         """A hello has been accepted."""
 
-    def accept(self, line: bytes) -> Callable[[], None] | None:
+    def accept(self, line: bytes | bytearray) -> Callable[[], None] | None:
         """Answers a frame that later ones depend on, or that takes no time. For any other, returns the work to do."""
         with self._replying_to(frames.id_of(line)):
             frame = frames.decode(line)
@@ -88,9 +89,16 @@ class Worker:
         settings = self._configuration.settings
         if not settings.compaction_disabled:
             self._reporter.begin(self._hello, self._configuration)
-        unguarded = [tool for tool, kind in self._host.kinds.items() if kind in KINDS_THAT_NEVER_WRITE]
-        ready = frames.Ready(frames.PROTOCOL, settings.compaction_disabled, bool(settings.shape), unguarded)
-        self._send(replace(ready, id=frame_id))
+        ready = frames.Ready(
+            frames.PROTOCOL,
+            settings.compaction_disabled,
+            bool(settings.shape),
+            unguarded=[tool for tool, kind in self._host.kinds.items() if kind in KINDS_THAT_NEVER_WRITE],
+            shells=[tool for tool, kind in self._host.kinds.items() if kind is Kind.COMMAND],
+            may_write=MAY_WRITE,
+            id=frame_id,
+        )
+        self._send(ready)
         if not settings.compaction_disabled:
             self._reporter.note_host()
 

@@ -123,6 +123,9 @@ class Ready(Frame):
     shapes: bool
     unguarded: list[str]
     """The host's tools that never write a file, and so need no `guard` frame."""
+    shells: list[str]
+    may_write: str
+    """A call of one of the `shells` needs none either, unless this pattern is found in its `command`, in any case."""
 
 
 class Asking(Frame):
@@ -178,21 +181,21 @@ _ESCAPE = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.
 _LEADING_ID = re.compile(rb'"id": ?(\d{1,15})[,}]')
 
 
-def decode(line: bytes) -> FromShim:
+def decode(line: bytes | bytearray) -> FromShim:
     if len(line) > LARGEST_FRAME:
         raise InputError(f"A frame is larger than {LARGEST_FRAME // 2**20} MB.")
-    # JavaScript strings can hold half a surrogate pair, which msgspec refuses. Mending one copies the whole frame.
-    if b"\\ud" in line and any(match[1] for match in _ESCAPE.finditer(line)):
-        line = _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], line)
     try:
-        return _decoder.decode(line)
+        try:
+            return _decoder.decode(line)
+        except msgspec.DecodeError:  # JavaScript strings can hold half a surrogate pair, which msgspec refuses.
+            return _decoder.decode(_ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], line))
     except RecursionError:
         raise too_deep("A tool's input") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"A frame from the shim cannot be read: {error}.") from error
 
 
-def id_of(line: bytes) -> int:
+def id_of(line: bytes | bytearray) -> int:
     """The id of a frame that cannot be decoded, so that its sender is not left waiting."""
     match = _LEADING_ID.search(line, 0, 80)
     return int(match[1]) if match else 0

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
@@ -18,6 +19,7 @@ from bridge.worker.housekeeping import Housekeeper
 from bridge.worker.threads import Crew
 
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
+PIECE_BYTES = 2**16
 PARTING_S = 0.5
 """When stdin ends, frames that are still being answered get this long to finish."""
 
@@ -26,6 +28,7 @@ def serve() -> None:
     # Ctrl-C reaches the host's children too. Whether it ends the session is for the host to say.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sink, sys.stdout = sys.stdout.buffer, sys.stderr
+    source = os.fdopen(sys.stdin.fileno(), "rb", PIECE_BYTES)
     writing = threading.Lock()
 
     def send(frame: frames.FromWorker) -> None:
@@ -38,19 +41,34 @@ def serve() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     worker, crew = Worker(send), Crew()
     housekeeper = Housekeeper(worker.tidy, crew.is_busy)
-    for work in filter(None, map(worker.accept, iter(partial(_next_line, sys.stdin.buffer), b""))):
-        crew.start(work)
+    for work in filter(None, map(worker.accept, iter(partial(_next_line, source), b""))):
+        crew.start(partial(_without_collecting, work))
         del work  # It holds the frame, which can be a whole session, and the next one may be hours away.
     crew.wait(PARTING_S)
     housekeeper.finish()
     os._exit(0)  # An ordinary exit would wait for a thread that is still looking up or asking the judge.
 
 
-def _next_line(source: BinaryIO) -> bytes:
-    """Empty at the end of the input. An over-long line comes cut short, to be refused, and its rest is skipped."""
-    while True:
-        line = rest = source.readline(frames.LARGEST_FRAME + 1)
-        while rest and not rest.endswith(b"\n"):
-            rest = source.readline(2**20)
-        if not line.isspace():
-            return line
+def _without_collecting(work: Callable[[], None]) -> None:
+    """A garbage collection that falls due meanwhile waits until the reply has been sent."""
+    gc.disable()
+    try:
+        work()
+    finally:
+        gc.enable()
+
+
+def _next_line(source: BinaryIO) -> bytearray:
+    """Empty at the end of the input. An over-long line comes cut short, to be refused, and its rest is skipped.
+
+    A line can be a whole session. Reading it in one call would take twice its size in memory.
+    """
+    line = bytearray()
+    while piece := source.readline(PIECE_BYTES):
+        if len(line) <= frames.LARGEST_FRAME:
+            line += piece
+        if line.isspace():
+            line.clear()
+        elif piece.endswith(b"\n"):
+            break
+    return line

@@ -20,6 +20,11 @@ MOVES = frozenset({"cd", "pushd", "set-location", "chdir"})
 PRINTERS = frozenset({"echo", "printf", "write-output"})
 HARMLESS = PRINTERS | {"select-object"}
 FILE_WRITERS = frozenset({"tee", "set-content", "out-file"})
+MAY_WRITE = (
+    r"(?<![-=])>(?!/dev/null|(?<=2>)&1)|\b(?:tee|patch|git apply|(?:set|add)-content|out-file|dd)\b"
+    r"|\b(?:sed|perl) -\w{0,4}i|write|apply_patch"
+)
+"""Found, whatever the case, in every command that the write guard could refuse. The shims run it as JavaScript."""
 
 _TOKEN = re.compile(
     r"""(?P<ignored>\d?>&[\d-]|[\d&]?>\ ?(?:/dev/null|\$null)|\\\n)
@@ -35,11 +40,7 @@ _SED_RANGE = re.compile(r"(\d{1,9})(?:,(\d{1,9}|\$))?p")
 _NOT_A_FILE = re.compile(r"-.*|[+\d]*", re.DOTALL)
 _VERBOSITY = re.compile(r"-[xvqs]{1,4}|--(?:no-)?(?:verbose|quiet|silent|colou?r|tb|reporter|bail)(?:=.*)?|--")
 _SHOWS_CONTENT = re.compile(r"(?:^|[\s;&])(?:git (?:diff|show|log|blame)|grep|rg|cat|sed|ls|find) ")
-_WRITES = re.compile(
-    r"(?<![-=])>|\b(?:tee|patch|apply_patch|git apply|(?:set|add)-content|out-file|dd)\b"
-    r"|\b(?:sed|perl) -\w{0,4}i|write",
-    re.IGNORECASE,
-)
+_WRITES = re.compile(MAY_WRITE, re.IGNORECASE)
 
 
 class Simple(NamedTuple):
@@ -112,7 +113,7 @@ def shows_content(command: str) -> bool:
 
 
 def may_write(command: str) -> bool:
-    return _WRITES.search(command.replace("2>&1", "").replace(">/dev/null", "")) is not None
+    return _WRITES.search(command) is not None
 
 
 def files_retyped(command: str) -> list[str]:

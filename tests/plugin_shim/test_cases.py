@@ -101,6 +101,12 @@ def test_a_cut_at_an_emoji_or_after_half_a_surrogate_pair_is_valid_text_for_the_
     assert host.warnings == []
 
 
+@pytest.mark.parametrize("length", [16, 17, 32, 33])
+def test_a_history_reaches_the_worker_whole_however_it_divides_into_pieces(host, length):
+    history = [prompt(), *commands(length - 7), *chat()]
+    assert (len(cut_ids(host.request(history))), host.warnings) == (length - 7, [])
+
+
 def test_unicode_line_separators_in_a_result_do_not_split_a_frame(host):
     result = "one\u2028two\u2029three\x85four\r" + "é" * 200_000
     sent = host.request(conversation(command("separators", result)))

@@ -69,3 +69,29 @@ def test_a_worker_that_hangs_lets_the_call_pass(cut):
 def test_an_input_of_any_shape_passes_without_a_warning(cut, arguments):
     host, _, _ = cut
     assert (host.guard("write", arguments), host.warnings) == (None, [])
+
+
+@pytest.mark.parametrize("command", ["cd src && npm test 2>&1 | tail -20", "make >/dev/null", "grep -e '->' a.c"])
+def test_a_command_with_no_sign_of_writing_passes_without_the_worker(cut, command):
+    host, _, _ = cut
+    host.kill_worker()
+    assert host.guard("bash", {"command": command}) is None
+    assert len(host.workers) == 1, "a worker was started to answer"
+
+
+def test_the_shim_asks_about_every_command_that_the_worker_would_refuse(cut):
+    host, seen, _ = cut
+    marker = seen.splitlines()[-1]
+    commands = [
+        f"cat > {FILE} <<'EOF'\nAll that I remember.\nEOF",
+        f"make 2>&1 >/dev/null; echo all >{FILE}",
+        f"echo all | tee {FILE}",
+        f"'all' | OUT-FILE {FILE}",
+        f"Set-Content {FILE} all",
+        f"apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {FILE}\n+all\n*** End Patch\nEOF",
+        f"sed -i '1i {marker}' notes",
+        f"python -c 'notes.write({marker})'",
+        ["bash", "-c", f"echo all > {FILE}"],
+    ]
+    assert [each for each in commands if not host.guard("bash", {"command": each})] == []
+    assert host.guard("bash", {"cmd": commands[0]})

@@ -164,7 +164,7 @@ async function ask($: Json, ...frames: Json[]): Promise<Json> {
   }
 }
 
-/** The write guard asks about every command, so its worker is kept running. It takes one question at a time. */
+/** The write guard asks about every call that may write, so its worker is kept running. It takes one question at a time. */
 const guarding: { worker?: Worker; turn: Promise<unknown>; restUntil: number } = {
   turn: Promise.resolve(),
   restUntil: 0,
@@ -200,6 +200,9 @@ const seen = {
   title: "",
   /** The tools that need no guard. */
   unguarded: [RECALL_TOOL],
+  /** The tools that need one only if `mayWrite` is found in their command. */
+  shells: [] as string[],
+  mayWrite: /^/,
   /** By agent: whether its list of tools has recall. The main conversation is "". */
   offers: new Map<string, boolean>(),
   /** By session: whether its history has markers. */
@@ -303,6 +306,7 @@ async function guard($: Json, e: Json, next: Json) {
   if (seen.unguarded.includes(e.tool)) return next(e)
   if (seen.folders.size >= MOST_FOLDERS) seen.folders.clear()
   if (e.command && !e.agentId) seen.folders.set(e.tool_use_id, await $.session.cwd())
+  if (seen.shells.includes(e.tool) && typeof e.command === "string" && !seen.mayWrite.test(e.command)) return next(e)
   const deny = await refusalOf($, e).catch(() => undefined)
   return deny ? { deny } : next(e)
 }
@@ -337,6 +341,7 @@ export function register(on: Json) {
     const ready = await ask($)
     if (ready?.disabled) return next(e)
     seen.unguarded.push(...(ready?.unguarded ?? []))
+    if (ready?.shells) Object.assign(seen, { shells: ready.shells, mayWrite: new RegExp(ready.may_write, "i") })
     on("session.compact", compact)
     on("tool.call", { tool: "mcp__jev-compaction__jev_recall" }, recall)
     on("tool.call", guard)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from bridge.worker import frames
 from bridge.worker.answering import Worker
+from bridge.worker.serving import PIECE_BYTES
 from tests.bridge.cli.running import run
 from tests.bridge.samples import SAMPLES
 from tests.bridge.spoiling import FUZZ, as_lines, spoilt_bytes, spoilt_values
@@ -111,6 +112,15 @@ def test_every_spoilt_frame_gets_one_reply_and_the_next_request_is_served():
 def test_half_a_surrogate_pair_is_replaced_and_all_else_is_kept(text):
     frame = frames.decode(json.dumps({"type": "forget", "session": text}).encode())
     assert frame.session == text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def test_frames_are_read_whole_whatever_their_length_and_blank_lines_are_passed_over():
+    ping = b'{"type": "ping", "id": %d}'
+    lines = [(ping % size).ljust(size) for size in (PIECE_BYTES - 2, PIECE_BYTES - 1, PIECE_BYTES, 3 * PIECE_BYTES)]
+    sent = b"\n \r\n\n".join([json.dumps(HELLO).encode(), *lines])
+    done = subprocess.run([WORKER, "worker"], input=sent, capture_output=True, check=True)
+    _, *replies = (frame for frame in map(json.loads, done.stdout.splitlines()) if frame["type"] != "log")
+    assert [(frame["type"], frame["id"]) for frame in replies] == [("text", len(line)) for line in lines]
 
 
 def test_only_frames_reach_stdout_and_the_worker_exits_at_the_end_of_its_input():
