@@ -15,19 +15,20 @@ Names = dict[bytes, list[int]]
 # capital or an underscore. So we search a copy in which those are "X", and all that is not part of a word is a space.
 _STAND_INS = dict.fromkeys(string.ascii_letters + string.digits, "x") | dict.fromkeys(string.ascii_uppercase + "_", "X")
 _SIMPLIFIED = bytes(ord(_STAND_INS.get(chr(byte), " ")) for byte in range(256))
-_END_OF_LONG_WORD = re.compile(rb"X[^ ]*+(?<=[^ ]{%d})" % SHORTEST_NAME)
-_SPACE, _UNDERSCORE, _NINE = b" _9"
+_END_OF_LONG_WORD = re.compile(rb"(X[^ ]*+)(?<=[^ ]{%d})" % SHORTEST_NAME)
+_UNDERSCORE, _NINE = b"_9"
 _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
 
 
 def names_in(text: str) -> Names:
     """Identifiers in snake or camel case that are too long to guess."""
     plain = text.encode("ascii", "replace")
-    simplified = plain.translate(_SIMPLIFIED)
+    pieces = iter(_END_OF_LONG_WORD.split(plain.translate(_SIMPLIFIED)))
     names: Names = {}
-    for match in _END_OF_LONG_WORD.finditer(simplified):
-        end = match.end()
-        start = simplified.rfind(_SPACE, 0, end) + 1
+    end = 0
+    for before, ending in zip(pieces, pieces, strict=False):
+        start = end + len(before.rstrip(b"x"))
+        end += len(before) + len(ending)
         word = plain[start:end]
         if word in names:
             names[word].append(start)

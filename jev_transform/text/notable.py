@@ -22,7 +22,8 @@ _FAILURE_SIGN = re.compile(
 )
 _WORD_SEARCHES = searches_for(*_FAILURE_WORDS)
 _SIGN_SEARCHES = searches_for("ERR!", "E  ", "✗", "✘", "✖", "\u00d7", "❌", ".F", ".E")
-_PASS = re.compile(r"^\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)|\bPASSED\b[ \[\]\d%]{0,200}$|\.\.\. ok$")
+_STARTS_AS_PASS = re.compile(r"\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)")
+_ENDS_AS_PASS = re.compile(r"PASSED(?<!\wPASSED)\b[ \[\]\d%]{0,200}$|\.\.\. ok$")
 _WARNING = re.compile(r"\b(?i:warn|warnings?|deprecated|skipped|xfail|xpass|vulnerabilit\w{1,3})\b|[a-z]Warning\b")
 _SUMMARY = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|packages?)\b|^={3,200} .{1,200} ={3}|^test result:")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
@@ -38,7 +39,9 @@ def uncoloured(line: str) -> str:
 
 
 def is_failure(line: str) -> bool:
-    return bool(_FAILURE_WORD.search(line.lower()) or _FAILURE_SIGN.search(line)) and not _PASS.search(line)
+    if _STARTS_AS_PASS.match(line) or _ENDS_AS_PASS.search(line):
+        return False
+    return bool(_FAILURE_SIGN.search(line) or _FAILURE_WORD.search(line.lower()))
 
 
 def is_notable(line: str) -> bool:
