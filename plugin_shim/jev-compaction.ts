@@ -115,14 +115,17 @@ async function within(ms: number, call: () => Promise<Json>): Promise<Json> {
   return reply
 }
 
-/** A frame's line. As one string, a whole session would be copied several times before any of it reached the worker. */
-function lineInPieces(frame: Json): string[] {
+/** A frame's line. A long history comes in pieces, so that the worker reads one while the next is being made. */
+function* lineInPieces(frame: Json): Generator<string> {
   const { changed, ...rest } = frame
-  if (!(changed?.length > MESSAGES_IN_A_PIECE)) return [`${JSON.stringify(frame)}\n`]
-  const pieces = [`${JSON.stringify(rest).slice(0, -1)},"changed":[`]
-  for (let at = 0; at < changed.length; at += MESSAGES_IN_A_PIECE)
-    pieces.push((at ? "," : "") + JSON.stringify(changed.slice(at, at + MESSAGES_IN_A_PIECE)).slice(1, -1))
-  return [...pieces, "]}\n"]
+  if (!(changed?.length > MESSAGES_IN_A_PIECE)) return yield `${JSON.stringify(frame)}\n`
+  yield `${JSON.stringify(rest).slice(0, -1)},"changed":[`
+  try {
+    for (let at = 0; at < changed.length; at += MESSAGES_IN_A_PIECE)
+      yield (at ? "," : "") + JSON.stringify(changed.slice(at, at + MESSAGES_IN_A_PIECE)).slice(1, -1)
+  } finally {
+    yield "]}\n" // Even if a message cannot be written as JSON, the next frame must find this one closed.
+  }
 }
 
 /** Starts the worker when it is needed, and exchanges frames with it. */
@@ -197,8 +200,11 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
   /** The reply, with the length of the line that asked for it as `asked`. */
   function exchange(child: ChildProcessWithoutNullStreams, frame: Json, patienceMs = DEADLINE_MS): Promise<Json> {
     const id = ++lastId
-    const pieces = lineInPieces({ id, ...frame })
-    const length = pieces.reduce((sum, piece) => sum + piece.length, 0)
+    let [queued, length] = [child.stdin.writableLength, 0]
+    for (const piece of lineInPieces({ id, ...frame })) {
+      child.stdin.write(piece)
+      length += piece.length
+    }
     return new Promise((resolve) => {
       let timer: ReturnType<typeof setTimeout>
       const allow = (ms: number) => {
@@ -220,8 +226,7 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
       }
       waiting.set(id, { settle, allow })
       // A frame also waits for whatever is still in the pipe before it.
-      allow(patienceMs + (child.stdin.writableLength + length) / BYTES_PER_EXTRA_MS)
-      for (const piece of pieces) child.stdin.write(piece)
+      allow(patienceMs + (queued + length) / BYTES_PER_EXTRA_MS)
     })
   }
 

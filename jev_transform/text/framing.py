@@ -3,13 +3,12 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import islice
 
 from jev_transform.conversation.spans import LINE_NUMBER
 from jev_transform.conversation.transcript import UNKNOWN_SPAN, Call, Kind
 from jev_transform.text.lines import (
+    last_lines,
     line_at,
-    lines_backwards,
     lines_with,
     matching_lines,
     searches_for,
@@ -67,8 +66,8 @@ _CLOSING_NOTE = re.compile(r"[(\[][A-Za-z\d][^\n]* [^\n]*[)\]]\s*$|(?:Command|Pr
 def tool_notes(call: Call) -> set[int]:
     """What the host or the tool says about the result, such as where its full output was saved."""
     text = call.result
-    last = [(start, line_at(text, start)) for start in islice(lines_backwards(text), CLOSING_LINES) if start]
-    found = {start: line for start, line in last if _CLOSING_NOTE.match(line) or _is_note(line)}
+    last = last_lines(text, CLOSING_LINES)
+    found = {start: line for start, line in last if start and (_CLOSING_NOTE.match(line) or _is_note(line))}
     if call.command or call.kind is not Kind.READ:  # A tool that reads a file leaves out only its end.
         starts = [start for search in _NOTES_ANYWHERE for start in lines_with(search, text)]
         found |= {start: line for start in starts if _is_note(line := line_at(text, start))}

@@ -21,10 +21,12 @@ def start_of_line(text: str, offset: int) -> int:
     return text.rfind("\n", 0, offset) + 1
 
 
-def lines_backwards(text: str) -> Iterator[int]:
+def last_lines(text: str, count: int) -> Iterator[tuple[int, str]]:
+    """Each with its text, the very last first."""
     start = len(text) + 1
-    while start:
-        yield (start := start_of_line(text, start - 1))
+    for line in text.rsplit("\n", count)[::-1][:count]:
+        start -= len(line) + 1
+        yield start, line
 
 
 def matching_lines(pattern: re.Pattern[str], text: str) -> set[int]:

@@ -1,11 +1,10 @@
 """The lines of a command's output that a programmer looks for."""
 
 import re
-from itertools import islice
 
 from jev_transform.conversation.shell import shows_content
 from jev_transform.conversation.transcript import Call, Kind
-from jev_transform.text.lines import line_at, lines_backwards, lines_with, searches_for, starts_of_lines
+from jev_transform.text.lines import last_lines, line_at, lines_with, searches_for, starts_of_lines
 from jev_transform.tuning import Tuning
 
 _FAILURE_WORDS = (
@@ -51,8 +50,8 @@ def is_notable(line: str) -> bool:
 def end_and_failures(text: str, first: int, tuning: Tuning) -> set[int]:
     """From `first` on, the last lines and as many different failure lines as fit."""
     chosen, left = set(), tuning.log_tail_chars
-    for start in islice(lines_backwards(text), tuning.log_tail_lines):
-        if start < first or (left := left - len(line_at(text, start))) < 0:
+    for start, line in last_lines(text, tuning.log_tail_lines):
+        if start < first or (left := left - len(line)) < 0:
             break
         chosen.add(start)
     seen, left = set(), tuning.log_failure_chars

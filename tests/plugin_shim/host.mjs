@@ -46,12 +46,13 @@ const commands = {
   delete: ({ session }) => hooks.event({ event: { type: "session.deleted", properties: { info: { id: session } } } }),
 
   /** A session too large to pipe to the test and back. */
-  async large({ session, messages: count, chars }) {
+  async large({ session, messages: count, chars, withBigInt }) {
     const messages = Array.from({ length: count }, (_, at) => {
       const output = `step ${at} prints a_name_${at} and more\n`.repeat(chars / 30)
       const state = { status: "completed", input: { command: `./step ${at}` }, output }
       return { info: { role: "assistant", sessionID: session }, parts: [{ type: "tool", tool: "bash", state }] }
     })
+    if (withBigInt) messages.at(-1).parts[0].state.input.count = 1n
     waiting++
     await transform(messages)
     waiting--

@@ -107,6 +107,12 @@ def test_a_history_reaches_the_worker_whole_however_it_divides_into_pieces(host,
     assert (len(cut_ids(host.request(history))), host.warnings) == (length - 7, [])
 
 
+def test_a_message_that_cannot_be_written_as_json_does_not_spoil_the_next_frame(host):
+    host.call("large", session="other", messages=40, chars=300, withBigInt=True)
+    assert len(cut_ids(host.request(conversation()))) == 8
+    assert ["could not be pruned" in warning for warning in host.warnings] == [True]
+
+
 def test_unicode_line_separators_in_a_result_do_not_split_a_frame(host):
     result = "one\u2028two\u2029three\x85four\r" + "é" * 200_000
     sent = host.request(conversation(command("separators", result)))

@@ -1,17 +1,17 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jev_transform.text.lines import line_at, lines_backwards, lines_with, searches_for, starts_of_lines
+from jev_transform.text.lines import last_lines, line_at, lines_with, searches_for, starts_of_lines
 
 LETTERS = "ak .(é"
 TEXTS = st.text(f"{LETTERS}\n\r", max_size=60)
 
 
-@given(TEXTS)
-def test_every_line_is_found_from_either_end(text):
+@given(TEXTS, st.integers(0, 9))
+def test_every_line_is_found_from_either_end(text, count):
     starts = starts_of_lines(text)
     assert [line_at(text, start) for start in starts] == text.split("\n")
-    assert list(lines_backwards(text)) == starts[::-1]
+    assert list(last_lines(text, count)) == [(start, line_at(text, start)) for start in starts[::-1][:count]]
 
 
 @given(TEXTS, st.lists(st.text(LETTERS, min_size=1, max_size=3), min_size=1, max_size=5))
