@@ -121,7 +121,10 @@ def _command(arguments: Mapping[str, object]) -> str:
 
 
 def _first(arguments: Mapping[str, object], names: tuple[str, ...]) -> str:
-    return next((" ".join(strings_in(arguments[name])) for name in names if name in arguments), "")
+    for name in names:
+        if name in arguments:
+            return " ".join(strings_in(arguments[name]))
+    return ""
 
 
 def _span(arguments: Mapping[str, object]) -> tuple[int, int]:

@@ -42,8 +42,8 @@ class Entry:
     """One call in its place. Call ids repeat and part ids change in a fork, so `key` uses neither."""
 
     __slots__ = (
-        *("call", "digest", "directory", "input_tokens", "key", "marked", "message", "paths", "place", "recalls"),
-        *("tokens", "turn"),
+        *("call", "digest", "directory", "id", "input_tokens", "key", "marked", "message", "paths", "place"),
+        *("recalls", "tokens", "turn"),
     )
 
     def __init__(self, call: Call, message: int, place: int, turn: int, directory: str, seen: Counter[str]) -> None:
@@ -58,6 +58,8 @@ class Entry:
         self.marked = is_marked(call.result)
         self.digest = digest_of(call)
         self.key = _key(self.digest, call.time, seen)
+        self.id = (self.marked and recall_id_in(call.result)) or self.digest[:ID_LENGTH]
+        """What `jev_recall` knows it by. A result that the host stores as cut has the id of its original."""
         self.recalls: Entry | None = None
         """For a call of `jev_recall`, the call that it brought back."""
 
@@ -68,11 +70,6 @@ class Entry:
         span, to_end = (call.span, call.to_end) if is_whole else returned_by_tool(self.call.result, UNKNOWN_SPAN)
         kind = Kind.READ if call.kind in (Kind.EDIT, Kind.TODO) else call.kind
         self.call = replace(self.call, kind=kind, paths=call.paths, span=span, to_end=to_end, command=call.command)
-
-    @property
-    def id(self) -> str:
-        """What `jev_recall` knows it by. A result that the host stores as cut has the id of its original."""
-        return recall_id_in(self.call.result) or self.digest[:ID_LENGTH]
 
     @property
     def untouchable(self) -> bool:
@@ -147,7 +144,7 @@ class History:
         self.by_message.append(entries)
         self.starts.append(self.tokens)
         self.tokens += size
-        self.hidden += sum(missing_in(entry.call.result) for entry in entries) // CHARS_PER_TOKEN
+        self.hidden += sum(missing_in(entry.call.result) for entry in entries if entry.marked) // CHARS_PER_TOKEN
 
     def lineage(self) -> list[str]:
         """For each message, a hash of it and all before it. Two sessions share one only if they began alike."""

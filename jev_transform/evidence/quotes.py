@@ -15,7 +15,7 @@ Names = dict[bytes, list[int]]
 # capital or an underscore. So we search a copy in which those are "X", and all that is not part of a word is a space.
 _STAND_INS = dict.fromkeys(string.ascii_letters + string.digits, "x") | dict.fromkeys(string.ascii_uppercase + "_", "X")
 _SIMPLIFIED = bytes(ord(_STAND_INS.get(chr(byte), " ")) for byte in range(256))
-_END_OF_LONG_WORD = re.compile(rb"(X[^ ]*+)(?<=[^ ]{%d})" % SHORTEST_NAME)
+_END_OF_LONG_WORD = re.compile(b"(X[^ ]*+(?<=%s))" % (b"[^ ]" * SHORTEST_NAME))
 _UNDERSCORE, _NINE = b"_9"
 _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
 
