@@ -69,11 +69,13 @@ def first_sight(files):
         with host(files.small) as running:
             idle = running.megabytes()
             run = running.request(file, "one", idle_ms=COLD_MS)
-            assert run["after"] < run["bytes"] / 2, "nothing was cut"
+            assert file in files.recorded or run["after"] < run["bytes"] / 2, "nothing was cut"
             memory = running.megabytes() - idle
             stringify = median(running.request(file, "one")["stringify"] for _ in range(3))
         return run["hook"], stringify, memory, idle
 
+    for file in files.recorded:
+        report_ratio(f"first sight, {file.stem} / JSON.stringify", [measure(file)[:2] for _ in range(RUNS)], 30)
     runs = [measure(files.large) for _ in range(RUNS)]
     report_ratio("first sight of 4 MB, with its cuts / JSON.stringify", [run[:2] for run in runs], 30)
     hook, _, memory, idle = map(median, zip(*runs, strict=True))
