@@ -15,7 +15,8 @@ from jev_transform.outcome import Outcome
 from jev_transform.privacy.masking import masked
 from jev_transform.provider.model import Model, read_share, write_share
 from jev_transform.store.database import Database
-from jev_transform.store.ledger import DAY_S, IDLE_DAYS
+from jev_transform.store.housekeeping import ROWS_A_STEP
+from jev_transform.store.ledger import DAY_S
 
 MOST_EVENTS = 2000
 LONGEST_EVENT = 600
@@ -129,7 +130,6 @@ class Activity:
     def note_host(self, name: str, version: str) -> None:
         with self._database.transaction() as db:
             db.execute("INSERT OR REPLACE INTO hosts VALUES (?, ?, ?)", [name, version, time.time()])
-        self.expire()
 
     def note_request(
         self,
@@ -182,9 +182,13 @@ class Activity:
         with self._database.transaction() as db:
             return db.execute("DELETE FROM events").rowcount
 
-    def expire(self) -> None:
+    def tidy(self, now: float | None, retention_days: int) -> bool:
+        """Deletes a few idle sessions, and returns whether there may be more. `now` is the ledger's `trusted_time`."""
+        if now is None or not retention_days:
+            return False
         with self._database.transaction() as db:
-            db.execute("DELETE FROM sessions WHERE seen < ?", [time.time() - IDLE_DAYS * DAY_S])
+            query = "DELETE FROM sessions WHERE id IN (SELECT id FROM sessions WHERE seen < ? LIMIT ?)"
+            return db.execute(query, [now - retention_days * DAY_S, ROWS_A_STEP]).rowcount == ROWS_A_STEP
 
     def sessions(self) -> list[SessionActivity]:
         """The most recent first."""

@@ -62,7 +62,8 @@ class Worker:
         self._mirrors.trim()
         with suppress(LedgerError):  # A request will report what is wrong with the ledger.
             if self._serving and not (settings := self._configuration.settings).compaction_disabled:
-                return self._ledger.tidy(settings.retention_days, settings.archive_max_bytes)
+                ledger, activity, days = self._ledger, self._reporter.activity, settings.retention_days
+                return ledger.tidy(days, settings.archive_max_bytes) or activity.tidy(ledger.trusted_time(), days)
         return False
 
     @contextmanager

@@ -37,12 +37,12 @@ class _Upkeep:
 
     def _tidy(self, settings: Settings) -> None:
         """A program that is ending waits for one step at most, so even short programs get the work done in time."""
+        days = settings.retention_days
         with suppress(LedgerError), closing(Ledger(self._path)) as ledger:
-            while ledger.tidy(settings.retention_days, settings.archive_max_bytes):
+            while ledger.tidy(days, settings.archive_max_bytes) or self.activity.tidy(ledger.trusted_time(), days):
                 if not threading.main_thread().is_alive():
                     return
                 time.sleep(PAUSE_S)
-            self.activity.expire()
 
 
 @lru_cache(maxsize=1)

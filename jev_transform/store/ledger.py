@@ -209,16 +209,20 @@ class Ledger:
         with self._database.transaction() as db:
             db.execute("DELETE FROM sessions WHERE id = ?", [session])
 
-    def tidy(self, retention_days: int = IDLE_DAYS, most_bytes: int = 0) -> bool:
-        """Takes one small step of housekeeping, and returns whether there is more to do. Zero means no limit."""
+    def trusted_time(self) -> float | None:
+        """The time by which things expire. It is None for a while after the clock has jumped ahead."""
         # If the clock jumps ahead while we run, the steady clock has not.
         now = min(time.time(), self._opened_at[0] + time.monotonic() - self._opened_at[1])
         with self._database.transaction() as db:
             self._note_clock_jump(db)
-            doubt = db.execute(
-                "SELECT 1 FROM clock_jumps WHERE ? BETWEEN at - 1 AND at + ?", [now, DOUBTFUL_DAYS * DAY_S]
-            )
-            if not doubt.fetchone():
+            query = "SELECT 1 FROM clock_jumps WHERE ? BETWEEN at - 1 AND at + ?"
+            return None if db.execute(query, [now, DOUBTFUL_DAYS * DAY_S]).fetchone() else now
+
+    def tidy(self, retention_days: int = IDLE_DAYS, most_bytes: int = 0) -> bool:
+        """Takes one small step of housekeeping, and returns whether there is more to do. Zero means no limit."""
+        now = self.trusted_time()
+        with self._database.transaction() as db:
+            if now is not None:
                 if retention_days and housekeeping.expire_some(db, now - retention_days * DAY_S):
                     return True
                 if 0 < most_bytes < housekeeping.bytes_in_use(db):

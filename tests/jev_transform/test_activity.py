@@ -1,8 +1,13 @@
+import time
 from contextlib import closing
 
+import pytest
+
+from bridge.worker.answering import Worker
 from jev_transform.activity import MIGRATIONS, Activity
 from jev_transform.config.environment import state_folder
 from jev_transform.store.database import Database
+from jev_transform.store.housekeeping import ROWS_A_STEP
 from tests.bridge.recorded import change_activity, request
 
 
@@ -28,9 +33,34 @@ def test_results_fetched_back_add_up_across_a_summary():
     assert Activity().session("one").fetched_back == 5
 
 
-def test_only_sessions_that_have_long_been_idle_expire():
-    request("idle")
-    change_activity("UPDATE sessions SET seen = seen - 91 * 86400")
-    request("busy")
-    Activity().expire()
-    assert [each.id for each in Activity().sessions()] == ["busy"]
+@pytest.mark.parametrize(("days", "left"), [("", [0, 8]), ("7", [0]), ("0", [0, 8, 91])])
+def test_a_worker_expires_the_sessions_that_have_been_idle_for_the_retention_time(monkeypatch, days, left):
+    monkeypatch.setenv("JEV_RETENTION_DAYS", days)
+    for idle in (0, 8, 91):
+        request(f"idle-{idle}")
+        change_activity(f"UPDATE sessions SET seen = seen - {idle} * 86400 WHERE id = 'idle-{idle}'")
+    tidy_in_a_worker()
+    assert [each.id for each in Activity().sessions()] == [f"idle-{idle}" for idle in left]
+
+
+def test_many_idle_sessions_expire_in_several_steps():
+    for number in range(2 * ROWS_A_STEP + 1):
+        request(f"idle-{number}")
+    change_activity("UPDATE sessions SET seen = 1")
+    assert tidy_in_a_worker() == 3 and Activity().sessions() == []
+
+
+def test_a_worker_that_starts_with_its_clock_far_ahead_leaves_the_figures_alone(monkeypatch):
+    request()
+    tidy_in_a_worker()
+    wrong = time.time() + 91 * 86400
+    monkeypatch.setattr(time, "time", lambda: wrong)
+    tidy_in_a_worker()
+    assert Activity().session("one").requests == 1
+
+
+def tidy_in_a_worker():
+    """Returns the number of steps."""
+    worker = Worker(lambda _: None)
+    worker.accept(b'{"type": "hello", "protocol": 2, "host": "opencode"}')
+    return 1 + len(list(iter(worker.tidy, False)))

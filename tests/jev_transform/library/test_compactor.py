@@ -15,9 +15,11 @@ from hypothesis import strategies as st
 from openai.types.responses import ResponseUsage
 
 from jev_transform import Compactor, InputError
+from jev_transform.activity import Activity
 from jev_transform.library.formats import PROVIDERS
 from jev_transform.library.reader import Reader
 from jev_transform.store.ledger import Ledger, ledger_path
+from tests.bridge.recorded import change_activity, request
 from tests.damage import damaged
 from tests.doubles.jev import JevDouble
 from tests.jev_transform.library.chats import (
@@ -354,6 +356,8 @@ def test_old_sessions_expire_without_any_host():
     history = [user(), *openai("truncate/a"), user()]
     with closing(Ledger(ledger_path())) as ledger:
         ledger.touch("old")
+        request("old")
+        change_activity("UPDATE sessions SET seen = seen - 100 * 86400")
         with closing(sqlite3.connect(ledger_path())) as db, db:
             db.execute("UPDATE sessions SET seen = seen - 100 * 86400")
         Compactor(session="new", judge=ByPath(), settings=AT_ONCE).compact(history)
@@ -362,6 +366,7 @@ def test_old_sessions_expire_without_any_host():
                 thread.join()
 
         assert (ledger.knows("old"), ledger.knows("new")) == (False, True)
+        assert [each.id for each in Activity().sessions()] == ["new"]
 
 
 def test_loaded_cuts_hold_and_are_exported_again_while_the_ledger_is_unusable():
