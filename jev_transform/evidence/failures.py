@@ -22,12 +22,12 @@ _FAILED_RUN = re.compile(
     )""",
     re.VERBOSE,
 )
-# Each pattern starts with a literal, and never with a space, which makes it quick to search for.
+# Each pattern starts with a literal, which makes it quick to search for. What comes before is checked by looking back.
 _FAILED_IN_A_LINE = [
     re.compile(pattern)
     for pattern in (
         r"fail(?:(?<=[1-9] fail)|(?<=[1-9]0 fail)|(?<=[1-9] tests fail)|(?<=1 test fail))(?:ed|ing|ures?)?\b",
-        r"rror (?:(?<=: error )[A-Z]{2,4}\d{3}|(?<=- error )TS\d)",
+        r"error (?:(?<=: error )[A-Z]{2,4}\d{3}|(?<=- error )TS\d)",
         r"ed with (?:exit )?(?:code|status) [1-9]",
     )
 ]

@@ -56,11 +56,11 @@ def _assembled(
     lines = {start: line_at(text, start) for start in chosen | frame | tool_notes(call) if start >= first}
     is_clipped = first > len(head) + 1
     kept = list(filter(None, [f"{head}{GAP}" if is_clipped and marks_clipping else head, label]))
-    if is_clipped and (tag := tags.get(start_of_line(text, len(head)), "")).startswith("</"):
-        kept.append(tag)
-        marks_clipping = True
     # The line that can follow with no gap before it.
     next_line = first if marks_clipping or not is_clipped else None
+    if is_clipped and (tag := tags.get(start_of_line(text, len(head)), "")).startswith("</"):
+        kept.append(tag)
+        next_line = first
     for start in sorted(lines.keys() | {start for start in tags if start >= first}):
         if start in lines:
             kept += [lines[start]] if start == next_line else [GAP, lines[start]]

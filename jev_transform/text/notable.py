@@ -73,8 +73,5 @@ def _suspects(text: str) -> set[int]:
     found.update(start for search in _SIGN_SEARCHES for start in lines_with(search, plain))
     if len(plain) == len(text):
         return found
-    return {
-        start
-        for start, in_plain in zip(starts_of_lines(text), starts_of_lines(plain), strict=True)
-        if in_plain in found
-    }
+    in_original = dict(zip(starts_of_lines(plain), starts_of_lines(text), strict=True))
+    return {in_original[start] for start in found}
