@@ -42,20 +42,25 @@ def serve() -> None:
     worker, crew = Worker(send), Crew()
     housekeeper = Housekeeper(worker.tidy, crew.is_busy)
     for work in filter(None, map(worker.accept, iter(partial(_next_line, source), b""))):
-        crew.start(partial(_without_collecting, work))
+        crew.start(_without_collecting(work))
         del work  # It holds the frame, which can be a whole session, and the next one may be hours away.
     crew.wait(PARTING_S)
     housekeeper.finish()
     os._exit(0)  # An ordinary exit would wait for a thread that is still looking up or asking the judge.
 
 
-def _without_collecting(work: Callable[[], None]) -> None:
-    """A garbage collection that falls due meanwhile waits until the reply has been sent."""
-    gc.disable()
-    try:
-        work()
-    finally:
-        gc.enable()
+def _without_collecting(work: Callable[[], None]) -> Callable[[], None]:
+    """A garbage collection that falls due during the work waits until the reply is sent and the frame is freed."""
+    pending = [work]
+
+    def run() -> None:
+        gc.disable()
+        try:
+            pending.pop()()
+        finally:
+            gc.enable()
+
+    return run
 
 
 def _next_line(source: BinaryIO) -> bytearray:

@@ -12,10 +12,11 @@ Names = dict[bytes, list[int]]
 """Each name with the offsets at which it stands, in the order of their first appearance."""
 
 # Every result is searched, and `re` is fast only when a pattern starts with one rare character. Every name has a
-# capital or an underscore. So we search a copy in which those are "X", and all that is not part of a word is a space.
-_STAND_INS = dict.fromkeys(string.ascii_letters + string.digits, "x") | dict.fromkeys(string.ascii_uppercase + "_", "X")
-_SIMPLIFIED = bytes(ord(_STAND_INS.get(chr(byte), " ")) for byte in range(256))
-_END_OF_LONG_WORD = re.compile(b"(X[^ ]*+(?<=%s))" % (b"[^ ]" * SHORTEST_NAME))
+# capital or an underscore, so we search a copy in which those are "X". The rest of a word is blank there, and
+# whatever stands between words is "-".
+_STAND_INS = dict.fromkeys(string.ascii_letters + string.digits, " ") | dict.fromkeys(string.ascii_uppercase + "_", "X")
+_SIMPLIFIED = bytes(ord(_STAND_INS.get(chr(byte), "-")) for byte in range(256))
+_END_OF_LONG_WORD = re.compile(b"(X[^-]*+(?<=%s))" % (b"[^-]" * SHORTEST_NAME))
 _UNDERSCORE, _NINE = b"_9"
 _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
 
@@ -23,11 +24,11 @@ _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
 def names_in(text: str) -> Names:
     """Identifiers in snake or camel case that are too long to guess."""
     plain = text.encode("ascii", "replace")
-    pieces = iter(_END_OF_LONG_WORD.split(plain.translate(_SIMPLIFIED)))
+    pieces = iter(_END_OF_LONG_WORD.split(bytearray(plain).translate(_SIMPLIFIED)))  # It is slower on `bytes`.
     names: Names = {}
     end = 0
     for before, ending in zip(pieces, pieces, strict=False):
-        start = end + len(before.rstrip(b"x"))
+        start = end + len(before.rstrip())
         end += len(before) + len(ending)
         word = plain[start:end]
         if word in names:

@@ -11,11 +11,11 @@ from jev_transform.conversation.markers import GAP
 from jev_transform.conversation.transcript import Kind
 from jev_transform.evidence.signals import Signals
 
-_DECLARATION = re.compile(
-    r"\n[ \t0-9:|→]*+(?=[acdefipstC#])"
-    r"(?:(?:export|default|pub|public|private|protected|static|async|abstract|final) ){0,4}"
-    r"(?:def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|##{1,3}) .*"
-)
+_MODIFIERS = "export|default|pub|public|private|protected|static|async|abstract|final"
+_KEYWORDS = r"def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|###{0,2}"
+# Looking ahead at two letters rules out most lines at little cost.
+_FIRST_LETTERS = "|".join(sorted({word[:2] for word in f"{_MODIFIERS}|{_KEYWORDS}".split("|")}))
+_DECLARATION = re.compile(rf"\n[ \t0-9:|→]*+(?={_FIRST_LETTERS})(?:(?:{_MODIFIERS}) ){{0,4}}(?:{_KEYWORDS}) .*")
 
 _Span = tuple[int, int]
 """The offsets at which a line and the next one start."""
