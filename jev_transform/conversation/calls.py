@@ -76,6 +76,7 @@ def make_call(
         paths=tuple(joined(folder, path) for path in paths),
         span=lines.span,
         to_end=lines.to_end,
+        numbered=lines.numbered,
         folder=folder,
         command=command,
         replaced=replaced,

@@ -67,7 +67,7 @@ class Entry:
         """A recalled result counts as the call that it brings back, so that the same rules protect it."""
         self.recalls, self.paths, call = original.recalls or original, original.paths, original.call
         is_whole = page_in(self.call.result)[1] == 1
-        span, to_end = (call.span, call.to_end) if is_whole else returned_by_tool(self.call.result, UNKNOWN_SPAN)
+        span, to_end = (call.span, call.to_end) if is_whole else returned_by_tool(self.call.result, UNKNOWN_SPAN)[:2]
         kind = Kind.READ if call.kind in (Kind.EDIT, Kind.TODO) else call.kind
         self.call = replace(self.call, kind=kind, paths=call.paths, span=span, to_end=to_end, command=call.command)
 

@@ -86,6 +86,8 @@ class Call(Struct, frozen=True, kw_only=True):
     """The first and last line that a read returned."""
     to_end: bool = False
     """As far as we can tell, the file ends with that line."""
+    numbered: tuple[int, int] = (0, 0)
+    """The offsets in the result between which there is nothing but the file's lines, each with its number."""
     folder: str = ""
     """The working folder that the call names. `paths` are already joined to it."""
     command: str = ""

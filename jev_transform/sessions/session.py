@@ -129,7 +129,10 @@ class Session:
         for message, own in zip(self.history.messages, self.history.by_message, strict=True):
             cuts = [(entry, self.cuts.get(entry.key)) for entry in own]
             left = [(entry, cut) for entry, cut in cuts if not cut or cut.action is not Action.REMOVE]
-            calls = [replace(e.call, result=cut.text, attachments=0, media=()) if cut else e.call for e, cut in left]
+            calls = [
+                replace(e.call, result=cut.text, attachments=0, media=(), numbered=(0, 0)) if cut else e.call
+                for e, cut in left
+            ]
             messages.append(replace(message, calls=tuple(calls)))
             entries += [entry for entry, _ in left]
         return messages, entries

@@ -10,7 +10,6 @@ from jev_transform.text.lines import (
     last_lines,
     line_at,
     lines_with,
-    matching_lines,
     searches_for,
     start_of_line,
     starts_of_lines,
@@ -85,13 +84,13 @@ def frame_of(call: Call, first: int, kept: set[int], *, with_headers: bool) -> t
     All lines before `first` count as kept.
     """
     text = call.result
-    frame, tags = matching_lines(_DELIMITER, text), {}
+    frame, tags = {start for start, _ in _around_the_file(_DELIMITER, call)}, {}
     # In source code, a comment or a line that ends with a colon only looks like a header.
     is_one_file = call.kind is Kind.READ and len(call.paths) == 1 and call.span != UNKNOWN_SPAN
     if kept and with_headers and (not is_one_file or call.paths[0].lower().endswith(FILES_WITH_SECTIONS)):
         frame.update(_headers_over(kept, _numbered_headers(text) if is_one_file else _headers(text), text))
     ordered = sorted(kept | frame)
-    for (start, opening), (end, closing) in _wrappers(text):
+    for (start, opening), (end, closing) in _wrappers(call):
         if start < first or bisect_left(ordered, start) < bisect_right(ordered, end):
             for line, tag in ((start, opening), (end, closing)):
                 if _is_short(text, line):
@@ -132,12 +131,12 @@ def _headers_over(kept: set[int], headers: dict[int, int], text: str) -> Iterato
             yield from open_sections.values()
 
 
-def _wrappers(text: str) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:
+def _wrappers(call: Call) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:
     """The line and the tag at both ends of each element that starts a line and ends one."""
     opened: dict[str, list[tuple[int, str]]] = {}
     outermost: dict[str, tuple[int, str]] = {}
-    for match in _TAG.finditer(f"\n{text}"):
-        place = (start_of_line(text, match.start() - 1), match[0].strip())
+    for start, match in _around_the_file(_TAG, call):
+        place = (start, match[0].strip())
         if match[1]:
             opened.setdefault(match[1], []).append(place)
             outermost.setdefault(match[1], place)
@@ -145,3 +144,11 @@ def _wrappers(text: str) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:
             yield opened[match[2]].pop(), place
         elif match[2] in outermost:  # A page can hold a forged closing tag. The real one, after it, stays too.
             yield outermost[match[2]], place
+
+
+def _around_the_file(pattern: re.Pattern[str], call: Call) -> Iterator[tuple[int, re.Match[str]]]:
+    """Each match with its line. A file's numbered lines are most of a read and wrap nothing, so they are skipped."""
+    text, (start, end) = call.result, call.numbered
+    for offset, part in ((0, text[:start]), (end, text[end:])):
+        for match in pattern.finditer(f"\n{part}"):
+            yield start_of_line(text, offset + match.start()), match

@@ -29,11 +29,6 @@ def last_lines(text: str, count: int) -> Iterator[tuple[int, str]]:
         yield start, line
 
 
-def matching_lines(pattern: re.Pattern[str], text: str) -> set[int]:
-    """The pattern begins with the newline before a line, which is much faster to search for than `^`."""
-    return set(map(re.Match.start, pattern.finditer(f"\n{text}")))
-
-
 def lines_with(pattern: re.Pattern[str], text: str) -> Iterator[int]:
     end = 0
     while end >= 0 and (match := pattern.search(text, end)):

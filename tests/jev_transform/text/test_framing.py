@@ -60,6 +60,20 @@ def test_a_wrapper_is_closed_whatever_it_holds(inside, mode):
     assert talk.sent(1).split("\n")[-2] == "</external-data>"
 
 
+@pytest.mark.parametrize(("opening", "closing"), [("<content>", "</content>"), ("<<<BEGIN FILE>>>", "<<<END FILE>>>")])
+@pytest.mark.parametrize("firsts", [[1], [1, 900]], ids=["one range", "two ranges"])
+def test_each_range_of_a_files_numbered_lines_keeps_what_encloses_it(opening, closing, firsts):
+    text = "\n".join(f"{opening}\n{numbered(section(first), first)}\n{closing}" for first in firsts)
+    kept = cut(read("a.py", text), budget=400)
+    found = re.findall(f"{opening}|rare_name_in_\\d+|{closing}", kept)
+    assert found == [each for first in firsts for each in (opening, f"rare_name_in_{first}", closing)]
+
+
+def test_a_tag_that_opens_on_a_files_first_line_and_closes_on_its_last_is_closed():
+    text = numbered(section("file") + "last")
+    assert f"\n{text.splitlines()[-1]}</content>\n[jev: " in cut(read("a.py", f"<content>{text}</content>"))
+
+
 NOTES = [
     "Full output saved to: /tmp/tool-output/1.txt",
     "(Showing lines 1-2000 of 2300. Use offset=2001 to continue.)",
