@@ -47,7 +47,7 @@ class Signals:
     def __init__(self, history: History) -> None:
         self.history = history
         self.traces: dict[Entry, Trace] = {}
-        self.recurrences: Counter[bytes] = Counter()
+        self.recurrences: dict[bytes, int] = {}
         """For each name that only results have, how many have had it after the first."""
         self.mentioned: dict[str, int] = {}
         """For each word that could be a file's name, the last message whose prose has it."""
@@ -84,8 +84,7 @@ class Signals:
         for text in (*message.texts, *message.reasoning, *message.files):
             # Most of the text has no dot in it, and is much cheaper to leave out before the search for words.
             pieces = " ".join([piece for piece in text.split() if "." in piece])
-            dotted = [word for word in _words(pieces) if "." in word]
-            self.mentioned.update(dict.fromkeys(dotted, index))
+            self.mentioned.update({word: index for word in _words(pieces) if "." in word})
             if message.role == "user" and not message.from_host:
                 self.named_by_user.note(text)
             # Claude Code sends a skill's text as a message of its own, after the call.
@@ -112,7 +111,7 @@ class Signals:
             self._note_repeat(entry, trace)
             self._note_instructions(entry, trace)
         if call.kind is Kind.TODO:
-            self.todo, self.todo_words = entry, set(_words(" ".join(_open_items(entry))))
+            self.todo, self.todo_words = entry, _words(" ".join(_open_items(entry)))
 
     def _note_instructions(self, entry: Entry, trace: Trace) -> None:
         """What instructions point to is instructions too."""
@@ -138,10 +137,9 @@ class Signals:
         trace.names = len(fresh)
         for name in self._said.intersection(fresh):
             del fresh[name]
-        repeated = fresh.keys() & self._holders.keys()
-        for name in repeated:
+        for name in fresh.keys() & self._holders.keys():
             del self._holders[name].fresh[name]
-        self.recurrences.update(repeated)
+            self.recurrences[name] = self.recurrences.get(name, 0) + 1
         self._holders.update(dict.fromkeys(fresh, trace))
 
     def _note_edit(self, entry: Entry, trace: Trace) -> None:
@@ -190,11 +188,11 @@ class Signals:
             trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
 
 
-def _words(text: str) -> Iterator[str]:
+def _words(text: str) -> set[str]:
     """A name may stand inside a sentence that has no spaces, as in Chinese."""
     lowered = text.lower()
     words = _WORD.findall(lowered) + ([] if text.isascii() else _ASCII_WORD.findall(lowered))
-    return (word.rstrip(".") for word in set(words))
+    return {word.rstrip(".") for word in words}
 
 
 def _open_items(todo: Entry) -> Iterator[str]:
