@@ -43,7 +43,7 @@ class Entry:
 
     __slots__ = (
         *("call", "digest", "directory", "id", "input_tokens", "key", "marked", "message", "paths", "place"),
-        *("recalls", "tokens", "turn"),
+        *("recalls", "tokens", "turn", "untouchable"),
     )
 
     def __init__(self, call: Call, message: int, place: int, turn: int, directory: str, seen: Counter[str]) -> None:
@@ -56,6 +56,8 @@ class Entry:
         self.tokens = result_tokens(call)
         self.input_tokens = input_tokens(call)
         self.marked = is_marked(call.result)
+        self.untouchable = call.status is Status.RUNNING or call.cleared or self.marked
+        """It is in flight, or already cut in the host's own history."""
         self.digest = digest_of(call)
         self.key = _key(self.digest, call.time, seen)
         self.id = (self.marked and recall_id_in(call.result)) or self.digest[:ID_LENGTH]
@@ -70,11 +72,6 @@ class Entry:
         span, to_end = (call.span, call.to_end) if is_whole else returned_by_tool(self.call.result, UNKNOWN_SPAN)[:2]
         kind = Kind.READ if call.kind in (Kind.EDIT, Kind.TODO) else call.kind
         self.call = replace(self.call, kind=kind, paths=call.paths, span=span, to_end=to_end, command=call.command)
-
-    @property
-    def untouchable(self) -> bool:
-        """In flight, or already cut in the host's own history."""
-        return self.call.status is Status.RUNNING or self.call.cleared or self.marked
 
 
 class History:

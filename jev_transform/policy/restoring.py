@@ -31,12 +31,10 @@ def restored_results(session: Session, request: Request, room: Room, tuning: Tun
 
 
 def _wanted_back(session: Session, tuning: Tuning) -> list[str]:
-    protect, named = tuning.settings.protect, set()
-    if protect:
-        named = {cut.key for entry, cut in session.stand_ins() if cut and guards.is_named(entry, tuning)}
-        named |= {
-            key for key, cut in session.records.items() if cut.tool and is_protected(cut.tool, cut.paths, protect)
-        }
+    if not (protect := tuning.settings.protect):
+        return session.wanted_back
+    named = {cut.key for entry, cut in session.stand_ins() if cut and guards.is_named(entry, tuning)}
+    named |= {key for key, cut in session.records.items() if cut.tool and is_protected(cut.tool, cut.paths, protect)}
     return [
         key
         for key, cut in session.records.items()

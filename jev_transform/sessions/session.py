@@ -40,6 +40,8 @@ class Session:
         """All that the ledger has for this session, restored cuts included."""
         self.restored: frozenset[str] = frozenset()
         """The digests of the results that the user has restored, and that are never cut again."""
+        self.wanted_back: list[str] = []
+        """The keys of the cuts that the user has asked to have back, and that are not restored yet."""
         self.cuts: dict[str, CutRecord] = {}
         """The cuts to apply. Where the host stores cuts, these are only the ones of the latest request."""
         self.withdrawn: set[str] = set()
@@ -76,9 +78,13 @@ class Session:
 
     def set_records(self, records: dict[str, CutRecord]) -> None:
         self.records = records
-        self.restored = frozenset(digest_in(key) for key, cut in records.items() if cut.standing is Standing.RESTORED)
+        # Few records have another standing, so these are the only ones that need a closer look.
+        others = {key: cut.standing for key, cut in records.items() if cut.standing}
+        restored = {key for key, standing in others.items() if standing is Standing.RESTORED}
+        self.restored = frozenset(map(digest_in, restored))
+        self.wanted_back = [key for key in others if key not in restored]
         if not self.abilities.stores_cuts:
-            self.set_cuts({key: cut for key, cut in records.items() if cut.standing is not Standing.RESTORED})
+            self.set_cuts({key: cut for key, cut in records.items() if key not in restored})
 
     def withdraw_pinned(self, settings: Settings) -> None:
         """After an undo, messages that were cut can be the newest again. Their cuts are taken back.
