@@ -111,6 +111,11 @@ class History:
         """The messages that may be cut: all but the first and the newest."""
         return range(1, max(1, len(self.messages) - preserve_recent))
 
+    def messages_with(self, keys: set[str]) -> set[int]:
+        """The messages that hold a call or reasoning with one of these keys."""
+        of_calls = {self.by_key[key].message for key in keys if key in self.by_key}
+        return of_calls | {index for index, key in self.reasoning_keys.items() if key in keys}
+
     def append(self, message: Message) -> None:
         index = len(self.messages)
         self._size_attachments(message)

@@ -3,7 +3,7 @@
 The ledger holds the cuts. Everything else can be rebuilt from the messages.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -53,7 +53,7 @@ class Session:
         self.pacing = Pacing()
         self.history = History(self.directory)
         self.signals = Signals(self.history)
-        self._apply()
+        self.applied = apply_cuts(self.history, self.cuts, abilities.actions)
 
     def update(self, messages: Sequence[Message]) -> None:
         """Follows the host's history. If an old message has changed, all of them are read again."""
@@ -68,13 +68,17 @@ class Session:
         for index in new:
             self.history.append(messages[index])
         self.signals.catch_up()
-        if restarts or any(map(self._concerns_cuts, new)):
-            self._apply()
+        if restarts:
+            self.applied = apply_cuts(self.history, self.cuts, self.abilities.actions)
+        elif any(map(self._concerns_cuts, new)):
+            self._apply_again(new)
 
     def set_cuts(self, cuts: dict[str, CutRecord]) -> None:
-        if cuts != self.cuts:
+        before = self.cuts
+        if cuts != before:
             self.cuts = cuts
-            self._apply()
+            changed = {key for key, cut in cuts.items() if cut is not before.get(key)} | (before.keys() - cuts.keys())
+            self._apply_again(self.history.messages_with(changed))
 
     def set_records(self, records: dict[str, CutRecord]) -> None:
         self.records = records
@@ -143,8 +147,8 @@ class Session:
             entries += [entry for entry, _ in left]
         return messages, entries
 
-    def _apply(self) -> None:
-        self.applied = apply_cuts(self.history, self.cuts, self.abilities.actions)
+    def _apply_again(self, touched: Iterable[int]) -> None:
+        self.applied = apply_cuts(self.history, self.cuts, self.abilities.actions, self.applied, touched)
 
     def _concerns_cuts(self, index: int) -> bool:
         own = self.history.by_message[index]
