@@ -7,14 +7,9 @@ from typing import NamedTuple
 
 from jev_transform.evidence.files import DOCUMENTS, File
 
-RULE_FILES = frozenset(
-    {"agents.md", "claude.md", "claude.local.md", "gemini.md", "context.md", "conventions.md", "skill.md"}
-    | {"copilot-instructions.md", ".cursorrules", ".windsurfrules", ".clinerules"}
-)
 LONGEST_PATH = 160
 MOST_MENTIONS = 500
 
-_RULE_FOLDER = re.compile(r"/\.(?:cursor|claude|windsurf)/rules/|/\.github/instructions/|/\.\w{2,12}/skills?/.*\.md$")
 _DATA = (".yaml", ".yml", ".json", ".toml")
 _EXTENSION = re.compile(rf"(?:{'|'.join(map(re.escape, DOCUMENTS + _DATA))})(?![a-z0-9_])")
 _ORDER = re.compile(r"\b(?:follow|obey|adhere|comply|must|always|according to|read)\b|(?:^|\s)@")
@@ -49,10 +44,6 @@ class Mentions:
         if not (mentions := self._by_ending.get(name[-4:])):
             return None
         return min((each.among for each in mentions if _ends_with_name(each.before, name)), default=None)
-
-
-def holds_rules(file: File) -> bool:
-    return file.name in RULE_FILES or _RULE_FOLDER.search(f"/{file.path}") is not None
 
 
 def _ends_of_names(text: str) -> list[int]:

@@ -21,6 +21,7 @@ WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 HALF_LIFE_MESSAGES = 8
 
 _NO_FILE = File("", "", "", foreign=False)
+_LIKE_READS = (Kind.READ, Kind.OTHER)
 
 
 class Features(NamedTuple):
@@ -48,7 +49,6 @@ class Features(NamedTuple):
     todo_is_open: float
     no_edit_since: float
     trusts_old_reads: float
-    """How much more often than usual this model has edited by a read from an earlier turn."""
 
 
 class Weights(NamedTuple):
@@ -81,25 +81,21 @@ def estimate(entry: Entry, signals: Signals, weights: Weights, unknown_tool_shif
 def could_be_edited(entry: Entry, signals: Signals) -> bool:
     """Whether the result may be the only copy of text that an edit would quote."""
     call, trace = entry.call, signals.traces[entry]
-    shows_text = call.kind in (Kind.READ, Kind.OTHER) or (call.kind is Kind.COMMAND and bool(call.paths))
+    shows_text = call.kind in _LIKE_READS or (call.kind is Kind.COMMAND and bool(call.paths))
     return shows_text and not trace.superseded and not call.attachments
 
 
 def features_of(entry: Entry, signals: Signals) -> Features:
     history, trace, kind = signals.history, signals.traces[entry], entry.call.kind
     now, turns = len(history.messages), history.turn - trace.newest.turn
-    # One command can show several files. The one that was last worked on speaks for them all.
-    file = max(
-        trace.files, key=lambda each: max(each.edited, signals.mentioned.get(each.name, NEVER)), default=_NO_FILE
-    )
-    edits = signals.edits_after_reads
+    file = _leading_file(trace.files, signals)
 
     def lately(message: int) -> float:
         return HALF_LIFE_MESSAGES / (HALF_LIFE_MESSAGES + now - message)
 
     return Features(
         bias=1,
-        read=kind in (Kind.READ, Kind.OTHER),
+        read=kind in _LIKE_READS,
         search=kind is Kind.SEARCH,
         web=kind is Kind.WEB,
         log_size=log((entry.tokens + 10) / 1000),
@@ -121,5 +117,12 @@ def features_of(entry: Entry, signals: Signals) -> Features:
         file_on_todo=bool(file.name) and file.name in signals.todo_words,
         todo_is_open=bool(signals.todo_words),
         no_edit_since=signals.last_edit < trace.newest.message,
-        trusts_old_reads=2 * ((edits[True] + 1) / (edits[True] + edits[False] + 4) - 0.25) if turns else 0,
+        trusts_old_reads=signals.trusts_old_reads if turns else 0,
     )
+
+
+def _leading_file(files: list[File], signals: Signals) -> File:
+    """One command can show several files. The one that was last worked on speaks for them all."""
+    if len(files) < 2:
+        return files[0] if files else _NO_FILE
+    return max(files, key=lambda each: max(each.edited, signals.mentioned.get(each.name, NEVER)))

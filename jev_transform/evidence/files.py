@@ -10,9 +10,14 @@ from jev_transform.conversation.paths import may_be_same
 NEVER = -1000
 """The message index of something that has not happened."""
 DOCUMENTS = (".md", ".mdx", ".markdown", ".txt", ".rst", ".adoc", ".org", ".pdf")
+RULE_FILES = frozenset(
+    {"agents.md", "claude.md", "claude.local.md", "gemini.md", "context.md", "conventions.md", "skill.md"}
+    | {"copilot-instructions.md", ".cursorrules", ".windsurfrules", ".clinerules"}
+)
 MOST_NAMESAKES = 50
 
 _FOREIGN = re.compile(r"/(?:node_modules|site-packages|vendor|tool-output)/|[.-]lock(?:\.\w{1,5})?$|\.log$")
+_RULE_FOLDER = re.compile(r"/\.(?:cursor|claude|windsurf)/rules/|/\.github/instructions/|/\.\w{2,12}/skills?/.*\.md$")
 
 
 @dataclass(slots=True, eq=False)
@@ -23,6 +28,8 @@ class File:
     folder: str
     foreign: bool
     """It is generated, or somebody else's code, and so is read but seldom edited."""
+    holds_rules: bool = False
+    """Its name or folder is one that agents take standing rules from."""
     edited: int = NEVER
     """The message of its latest edit."""
     reads: int = 0
@@ -40,6 +47,7 @@ class Files:
         if not (file := self._by_path.get(path)):
             folder, _, name = path.lower().rpartition("/")
             file = self._by_path[path] = File(path, name, folder, _FOREIGN.search(f"/{path}") is not None)
+            file.holds_rules = name in RULE_FILES or _RULE_FOLDER.search(f"/{path}") is not None
             file.edited = max((other.edited for other in self.alike(file)), default=NEVER)
             self._by_name[name].append(file)
         return file

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from jev_transform.conversation.history import Entry, History
 from jev_transform.conversation.transcript import ONLY_READS, Kind, Message, Status, strings_in, written_in
 from jev_transform.evidence import repeats
-from jev_transform.evidence.documents import Mentions, holds_rules
+from jev_transform.evidence.documents import Mentions
 from jev_transform.evidence.failures import Failures
 from jev_transform.evidence.files import NEVER, File, Files
 from jev_transform.evidence.quotes import Names, lines_in, names_in
+from jev_transform.evidence.users_words import has_users_words
 
 MOST_COPIES = 30
 
@@ -32,6 +33,7 @@ class Trace:
     """The result itself, or else the newest answer that says that it is still up to date."""
     has_own_text: bool = True
     """False for such an answer."""
+    has_users_words: bool = False
     names: int = 0
     fresh: Names = field(default_factory=dict)
     """Its names that nobody has used yet, and that no newer result repeats."""
@@ -58,10 +60,12 @@ class Signals:
         """Each result with a later call that fetched the same text again."""
         self.folder_edited: dict[str, int] = {}
         self.last_edit = NEVER
-        self.edits_after_reads: Counter[bool] = Counter()
-        """Edits since the first turn, by whether they went by a read from an earlier turn."""
+        self.trusts_old_reads = 0.0
+        """How much more often than usual this model has edited by a read from an earlier turn."""
         self.todo: Entry | None = None
         self.todo_words: set[str] = set()
+        self._edits_after_reads: Counter[bool] = Counter()
+        """Edits since the first turn, by whether they went by a read from an earlier turn."""
         self._holders: dict[bytes, Trace] = {}
         self._said: set[bytes] = set()
         self._files = Files()
@@ -97,6 +101,7 @@ class Signals:
         trace = self.traces[entry] = Trace([self._files.at(path) for path in entry.paths] if about_files else [], entry)
         if call.status is Status.RUNNING:
             return
+        trace.has_users_words = has_users_words(call)
         if not call.cleared:
             self._note_names(entry, trace)
         if entry.recalls:
@@ -116,7 +121,7 @@ class Signals:
     def _note_instructions(self, entry: Entry, trace: Trace) -> None:
         """What instructions point to is instructions too."""
         call = entry.call
-        are_rules = any(holds_rules(file) or self.named_by_rules.fewest_named_with(file) == 1 for file in trace.files)
+        are_rules = any(file.holds_rules or self.named_by_rules.fewest_named_with(file) == 1 for file in trace.files)
         if call.kind is Kind.SKILL or (call.kind is Kind.READ and are_rules):
             self.named_by_rules.note(call.result, orders_count=True)
         elif call.carries_rules:
@@ -148,7 +153,9 @@ class Signals:
             for alike in self._files.alike(file) or [file]:
                 alike.edited = self.folder_edited[alike.folder] = entry.message
             if file.copies and entry.turn > 1:
-                self.edits_after_reads[file.copies[-1].turn < entry.turn] += 1
+                edits = self._edits_after_reads
+                edits[file.copies[-1].turn < entry.turn] += 1
+                self.trusts_old_reads = 2 * ((edits[True] + 1) / (edits.total() + 4) - 0.25)
 
     def _note_repeat(self, entry: Entry, trace: Trace) -> None:
         call = entry.call

@@ -1,10 +1,7 @@
 """The results that stay whatever a judge says, and the calls that may be truncated but not removed."""
 
-import re
-
 from jev_transform.conversation.history import Entry
-from jev_transform.conversation.transcript import ONLY_READS, Call, Kind, Status
-from jev_transform.evidence.documents import holds_rules
+from jev_transform.conversation.transcript import ONLY_READS, Kind
 from jev_transform.evidence.files import File
 from jev_transform.evidence.signals import Signals
 from jev_transform.policy import reasons
@@ -13,13 +10,7 @@ from jev_transform.policy.reasons import Reason
 from jev_transform.sessions.session import Session
 from jev_transform.tuning import Tuning
 
-LONGEST_REFUSAL = 6000
-
-_USERS_WORDS = re.compile(
-    r"\b(?:[Uu]ser (?:\w{1,12} )?(?:rejected|refused|declined|denied|said|says|replied|answered|provided|feedback)"
-    r"|[Uu]ser (?:doesn't|does not|did not) want|[Uu]ser sent (?:a new|the following) message"
-    r"|(?:[Rr]ejected|[Rr]efused|[Dd]eclined|[Dd]enied|[Bb]locked|[Ii]nterrupted) by (?:the )?user)\b"
-)
+_ALWAYS_KEPT: dict[Kind, Reason] = {Kind.SUBAGENT: reasons.SubagentReport(), Kind.QUESTION: reasons.UsersAnswer()}
 
 
 def in_every_mode(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
@@ -38,13 +29,9 @@ def protection(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
     A model follows instructions without quoting them, so the local judge cannot see that they are still in use.
     """
     call, trace = entry.call, signals.traces[entry]
-    if reason := in_every_mode(entry, signals, tuning):
+    if reason := in_every_mode(entry, signals, tuning) or _ALWAYS_KEPT.get(call.kind):
         return reason
-    if call.kind is Kind.SUBAGENT:
-        return reasons.SubagentReport()
-    if call.kind is Kind.QUESTION:
-        return reasons.UsersAnswer()
-    if _has_users_words(call):
+    if trace.has_users_words:
         return reasons.UsersWords()
     if entry is signals.todo:
         return reasons.NewestTodoList()
@@ -52,7 +39,10 @@ def protection(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
         return reasons.OpenFailure()
     if trace.superseded or call.kind is Kind.EDIT:
         return None
-    return next(filter(None, (_instructions_in(file, signals, tuning) for file in trace.files)), None)
+    for file in trace.files:
+        if reason := _instructions_in(file, signals, tuning):
+            return reason
+    return None
 
 
 def may_remove(entry: Entry, session: Session) -> bool:
@@ -73,29 +63,15 @@ def may_remove(entry: Entry, session: Session) -> bool:
 
 def is_named(entry: Entry, tuning: Tuning) -> bool:
     """Whether `JEV_PROTECT` names the call's tool or one of its files."""
-    protect, tool = tuning.settings.protect, (entry.recalls or entry).call.tool
-    return bool(protect) and is_protected(tool, entry.call.paths + entry.paths, protect)
+    protect = tuning.settings.protect
+    return bool(protect) and is_protected((entry.recalls or entry).call.tool, entry.call.paths + entry.paths, protect)
 
 
 def _instructions_in(file: File, signals: Signals, tuning: Tuning) -> Reason | None:
-    if holds_rules(file):
+    if file.holds_rules:
         return reasons.StandingRules()
     if 0 < (signals.named_by_user.fewest_named_with(file) or 0) <= tuning.most_named_documents:
         return reasons.NamedDocument()
     if 0 < (signals.named_by_rules.fewest_named_with(file) or 0) <= tuning.most_named_documents:
         return reasons.PointedToByRules()
     return None
-
-
-def _has_users_words(call: Call) -> bool:
-    """Hosts put the user's reasons for refusing a call into its result, and a prompt typed in mid-turn after one.
-
-    Some pass the reasons on with no words of their own, so the answer to an edit that failed counts as well.
-    """
-    text = call.result
-    if call.status is Status.FAILED and call.kind is Kind.EDIT and len(text) < LONGEST_REFUSAL:
-        return True
-    reminder = text.rpartition("<system-reminder>")[2][:300] if text.rstrip().endswith("</system-reminder>") else ""
-    opening = text[:300] if call.status is Status.FAILED else text[:120].partition("\n")[0]
-    edges = f"{opening}\n{reminder}"
-    return "user" in edges.lower() and _USERS_WORDS.search(edges) is not None

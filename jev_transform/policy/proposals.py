@@ -12,6 +12,7 @@ from typing import NamedTuple
 from jev_transform.conversation.history import Entry
 from jev_transform.conversation.transcript import CHARS_PER_TOKEN
 from jev_transform.evidence.estimate import Estimate, could_be_edited, estimate
+from jev_transform.evidence.files import NEVER
 from jev_transform.policy import guards, reasons
 from jev_transform.policy.opinions import current_opinion, may_ask, reason_of, verdict_of
 from jev_transform.policy.reasons import Reason
@@ -121,7 +122,7 @@ class Proposer:
         fetched = Counter(older.call.kind for older in dict(fetched_back(self._session)))
         learnt = {kind: self._tuning.fetched_back_shift * log1p(count) for kind, count in fetched.items()}
         estimates = ((entry, estimate(entry, self._signals, weights, shift)) for entry in self.entries)
-        return [(entry, odds.shifted(learnt.get(entry.call.kind, 0))) for entry, odds in estimates]
+        return [(entry, odds.shifted(by) if (by := learnt.get(entry.call.kind)) else odds) for entry, odds in estimates]
 
     def _propose(self, entry: Entry, odds: Estimate, pressure: float) -> Proposal:
         """The judge's verdict is the deepest cut allowed, and its ranking shifts the local estimate."""
@@ -156,13 +157,13 @@ class Proposer:
         freed = most_freed(entry, before, tuning) - outline // CHARS_PER_TOKEN
         reason: Reason = reasons.Replaced() if trace.superseded else reasons.ChanceOfUse(use)
         if could_be_edited(entry, self._signals):
-            now = len(self._session.history.messages)
-            editing = any(now - file.edited <= tuning.editing_messages for file in trace.files)
+            edited = max([file.edited for file in trace.files]) if trace.files else NEVER
+            editing = len(self._session.history.messages) - edited <= tuning.editing_messages
             # A command that shows several files is needed if any one of them is edited.
             edit = 1 if editing else 1 - (1 - _chance(odds.edit)) ** max(1, len(set(trace.files)))
             reason = reasons.BeingEdited() if editing else reasons.ChanceOfEdit(edit)
             risk = edit * (tuning.current_work_factor if self._is_current_work(entry) else 1)
-            risk *= tuning.edited_file_factor if any(file.edited > entry.message for file in trace.files) else 1
+            risk *= tuning.edited_file_factor if edited > entry.message else 1
             if risk > pressure * accepted_risk(freed + before, entry.call.is_whole_file, tuning):
                 return Proposal(entry, Verdict.KEEP, reason)
         # Estimates are rough, so a second cut has to promise a good part of what is left.
