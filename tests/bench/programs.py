@@ -4,8 +4,9 @@ import json
 import subprocess
 import tempfile
 import time
+from functools import partial
 from itertools import pairwise
-from statistics import median
+from statistics import mean, median
 
 from jev_transform import Compactor
 from tests.bench.hosting import RUNS, environment, report_ratio
@@ -41,16 +42,18 @@ def library(files):
 
 
 def replay(files):
-    """The time of the command on a session of two calls is taken off both, so that start-up hides nothing."""
+    """The time of the command on a session of two calls is taken off both, so that start-up hides nothing.
+
+    Start-up takes longer than the short session itself, so each run takes the mean of ten of each.
+    """
     paths = [files.small.with_name(f"export-{calls}.json") for calls in (2, REPLAYED_CALLS, 10 * REPLAYED_CALLS)]
     for path in paths:
         path.write_text(json.dumps({"info": {}, "messages": session(int(path.stem.split("-")[1]))}))
     runs = []
     with tempfile.TemporaryDirectory() as folder:
         options = {"env": environment(folder), "check": True, "stdout": subprocess.DEVNULL}
+        tiny, short, long = (partial(subprocess.run, [WORKER, "replay", "--json", path], **options) for path in paths)
         for _ in range(RUNS):
-            idle, short, long = (
-                _timed(subprocess.run, [WORKER, "replay", "--json", path], **options) for path in paths
-            )
-            runs.append((long - idle, short - idle))
+            start_ups, shorts = zip(*((_timed(tiny), _timed(short)) for _ in range(10)), strict=True)
+            runs.append((_timed(long) - mean(start_ups), mean(shorts) - mean(start_ups)))
     report_ratio("replay of a session ten times as long: time", runs, 15)
