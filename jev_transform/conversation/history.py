@@ -97,13 +97,14 @@ class History:
         self.hidden = 0
         """Tokens that the markers in the host's own history stand for."""
         self.turn = 0
+        self.last_prompt = 0
+        """The message that began the current turn."""
         self.last_reply: int | None = None
         self.last_report: int | None = None
         """The last reply whose usage is about this history, and not the one before a summary."""
         self.resent = 0
         """The sizes of all requests so far, added up."""
         self._lineage: list[str] = []
-        self._last_prompt = 0
         self._newest_time = 0
         self._seen: Counter[str] = Counter()
 
@@ -123,8 +124,8 @@ class History:
         self.prompt_bytes += sum(each.size for each in message.media)
         if message.role == "user":
             # Claude Code writes one prompt as several messages, and its own notes in the user's role.
-            is_prompt = not message.from_host and (self.last_reply or 0) >= self._last_prompt
-            self.turn, self._last_prompt = (self.turn + 1, index or 1) if is_prompt else (self.turn, self._last_prompt)
+            is_prompt = not message.from_host and (self.last_reply or 0) >= self.last_prompt
+            self.turn, self.last_prompt = (self.turn + 1, index or 1) if is_prompt else (self.turn, self.last_prompt)
         else:
             self.last_reply = index
             self.resent += SYSTEM_TOKENS + self.tokens

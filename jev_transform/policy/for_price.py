@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from jev_transform.conversation.history import Entry
 from jev_transform.conversation.transcript import SYSTEM_TOKENS
 from jev_transform.policy import reasons, thinking
 from jev_transform.policy.proposals import Proposal, Proposer, Selection, cuts_among, freed_by
 from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request
+from jev_transform.sessions.cuts import Action
 from jev_transform.sessions.pacing import Pacing
 from jev_transform.sessions.session import Session
 from jev_transform.timing.cache import Cache, Cold, cache_state, rewrite_cost
@@ -53,8 +55,11 @@ def paused(pacing: Pacing, reason: Reason, session: Session, tuning: Tuning, lea
 def select_for_price(propose: Proposer, session: Session, request: Request, tuning: Tuning) -> Selection:
     cache = cache_state(session.history, request, tuning)
     messages, pacing = session.history.messages, session.pacing
-    between_turns = cache.cold is not None or messages[-1].role == "user"
-    weighed = propose(tuning.between_turns_pressure if between_turns else tuning.mid_turn_pressure)
+    if cache.cold is not None or messages[-1].role == "user":
+        weighed = propose(tuning.between_turns_pressure)
+    else:
+        unsettled = [entry for entry in propose.entries if not _is_settled(entry, session)]
+        weighed = propose.among(unsettled)(tuning.mid_turn_pressure)
     stale = cuts_among(weighed)
     pacing = _with_carried(pacing, stale, session, tuning)
     reason: Reason | None
@@ -78,6 +83,21 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
             return Selection(reasons.ItPays(best.tokens), weighed, stale[best.start :], least, pacing)
     least_pause = min(1 + len(session.history.entries) // tuning.calls_per_pause, tuning.usual_pause)
     return Selection(reason, weighed, pacing=paused(pacing, reason, session, tuning, least_pause))
+
+
+def _is_settled(entry: Entry, session: Session) -> bool:
+    """Whether it was cut before this turn's first reply, and nothing has suggested a deeper cut since.
+
+    It was weighed at the prompt with far more pressure than mid-turn has, so it can wait for the next prompt.
+    """
+    cut = session.cuts.get(entry.key)
+    return (
+        cut is not None
+        and cut.action is Action.TRUNCATE
+        and entry.message + cut.distance <= session.history.last_prompt + 1
+        and entry.key not in session.pacing.carried
+        and not session.signals.traces[entry].superseded
+    )
 
 
 def _worth_its_reasoning(

@@ -2,8 +2,12 @@ import pytest
 from msgspec.structs import replace
 
 from jev_transform.conversation.transcript import Usage
+from jev_transform.policy.candidates import find_candidates
+from jev_transform.policy.for_price import select_for_price
+from jev_transform.policy.proposals import Proposer
 from jev_transform.provider.model import Model
-from tests.jev_transform.builders import CLAUDE, GPT, HOUR_MS, FixedJudge, Talk, edit, filler, read, run
+from jev_transform.request import Request
+from tests.jev_transform.builders import CLAUDE, GPT, HOUR_MS, FixedJudge, Talk, edit, filler, read, run, source
 
 MINUTE_MS = 60_000
 
@@ -79,6 +83,32 @@ def test_prefix_cache_cuts_the_recent_stale_result_and_leaves_the_early_one():
     talk.request()
     assert talk.is_truncated(late)
     assert talk.is_whole(1)
+
+
+@pytest.mark.parametrize(
+    ("then", "is_weighed"),
+    [
+        (lambda talk: None, False),
+        (Talk.user, True),
+        (lambda talk: talk.step(read("/repo/app.py", source(functions=900))), True),
+    ],
+    ids=["in mid-turn", "at the next prompt", "once it is replaced"],
+)
+def test_outline_from_an_earlier_turn_is_weighed_again_only_when_that_could_change_it(then, is_weighed):
+    talk = Talk(compaction_threshold=0)
+    old = talk.step(read("/repo/app.py", source(functions=900)))
+    talk.idle(30)
+    talk.user()
+    talk.request(HOUR_MS)
+    assert talk.is_truncated(old)
+    talk.idle(2)
+    then(talk)
+    talk.request(hold="off")
+
+    session, tuning, request = talk.session, talk.engine.tuning, Request(now=talk.messages[-1].time, model=CLAUDE)
+    propose = Proposer(session, request, find_candidates(session, 6, tuning).open, tuning)
+    assert [entry.message for entry in propose.entries] == [old]
+    assert bool(select_for_price(propose, session, request, tuning).weighed) is is_weighed
 
 
 def test_cut_waits_for_a_run_of_edits_to_end():
