@@ -85,14 +85,26 @@ def test_prefix_cache_cuts_the_recent_stale_result_and_leaves_the_early_one():
     assert talk.is_whole(1)
 
 
+def is_weighed_for_price(talk, only_candidate):
+    session, tuning, request = talk.session, talk.engine.tuning, Request(now=talk.messages[-1].time, model=CLAUDE)
+    propose = Proposer(session, request, find_candidates(session, 6, tuning).open, tuning)
+    assert [entry.message for entry in propose.entries] == [only_candidate]
+    return bool(select_for_price(propose, session, request, tuning).weighed)
+
+
+def find_a_deeper_cut_due(talk):
+    talk.session.pacing = replace(talk.session.pacing, carried=dict.fromkeys(talk.session.cuts, 1))
+
+
 @pytest.mark.parametrize(
     ("then", "is_weighed"),
     [
         (lambda talk: None, False),
         (Talk.user, True),
         (lambda talk: talk.step(read("/repo/app.py", source(functions=900))), True),
+        (find_a_deeper_cut_due, True),
     ],
-    ids=["in mid-turn", "at the next prompt", "once it is replaced"],
+    ids=["in mid-turn", "at the next prompt", "once it is replaced", "once a deeper cut is due"],
 )
 def test_outline_from_an_earlier_turn_is_weighed_again_only_when_that_could_change_it(then, is_weighed):
     talk = Talk(compaction_threshold=0)
@@ -105,10 +117,21 @@ def test_outline_from_an_earlier_turn_is_weighed_again_only_when_that_could_chan
     then(talk)
     talk.request(hold="off")
 
-    session, tuning, request = talk.session, talk.engine.tuning, Request(now=talk.messages[-1].time, model=CLAUDE)
-    propose = Proposer(session, request, find_candidates(session, 6, tuning).open, tuning)
-    assert [entry.message for entry in propose.entries] == [old]
-    assert bool(select_for_price(propose, session, request, tuning).weighed) is is_weighed
+    assert is_weighed_for_price(talk, old) is is_weighed
+
+
+def test_outline_from_this_turn_is_weighed_again_in_mid_turn():
+    talk = Talk(compaction_threshold=0)
+    old = talk.step(read("/repo/app.py", source(functions=900)))
+    talk.idle(30)
+    talk.user()
+    talk.idle(2)
+    talk.request(HOUR_MS)
+    assert talk.is_truncated(old)
+    talk.idle(2)
+    talk.request(hold="off")
+
+    assert is_weighed_for_price(talk, old)
 
 
 def test_cut_waits_for_a_run_of_edits_to_end():
