@@ -98,7 +98,7 @@ class History:
         """Tokens that the markers in the host's own history stand for."""
         self.turn = 0
         self.last_prompt = 0
-        """The message that began the current turn."""
+        """The message that began the current turn. A prompt at index 0 counts as 1, since 0 means no prompt yet."""
         self.last_reply: int | None = None
         self.last_report: int | None = None
         """The last reply whose usage is about this history, and not the one before a summary."""

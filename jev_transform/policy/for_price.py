@@ -59,7 +59,7 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
         weighed = propose(tuning.between_turns_pressure)
     else:
         unsettled = [entry for entry in propose.entries if not _is_settled(entry, session)]
-        weighed = propose.among(unsettled)(tuning.mid_turn_pressure)
+        weighed = Proposer(session, request, unsettled, tuning)(tuning.mid_turn_pressure)
     stale = cuts_among(weighed)
     pacing = _with_carried(pacing, stale, session, tuning)
     reason: Reason | None

@@ -106,7 +106,7 @@ class Proposer:
 
     def __init__(self, session: Session, request: Request, entries: list[Entry], tuning: Tuning) -> None:
         self.entries = entries
-        self._session, self._request, self._signals, self._tuning = session, request, session.signals, tuning
+        self._session, self._signals, self._tuning = session, session.signals, tuning
         self._judge_is_silent = request.has_judge and not may_ask(session, request)
         # With no hosted judge, JEV_KEEP_THRESHOLD scales the risk instead. Its default of 0.5 changes nothing.
         threshold = tuning.settings.keep_threshold
@@ -114,9 +114,6 @@ class Proposer:
 
     def __call__(self, pressure: float) -> tuple[Proposal, ...]:
         return tuple(self._propose(entry, odds, pressure * self._scale) for entry, odds in self._estimates)
-
-    def among(self, entries: list[Entry]) -> "Proposer":
-        return Proposer(self._session, self._request, entries, self._tuning)
 
     @cached_property
     def _estimates(self) -> list[tuple[Entry, Estimate]]:
