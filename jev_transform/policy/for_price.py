@@ -86,7 +86,7 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
 
 
 def _is_settled(entry: Entry, session: Session) -> bool:
-    """Whether it was cut before this turn's first reply, and nothing has suggested a deeper cut since.
+    """Whether it was first cut before this turn's first reply, and nothing has suggested a deeper cut since.
 
     It was weighed at the prompt with far more pressure than mid-turn has, so it can wait for the next prompt.
     """

@@ -48,7 +48,7 @@ class CutRecord(Struct, frozen=True):
     """The tool, with its file or command. It is not masked."""
     paths: tuple[str, ...] = ()
     distance: int = 0
-    """How far its message was from the end of the history when the cut was made. Zero means unknown."""
+    """How far its message was from the end of the history when it was first cut. Zero means unknown."""
     lineage: str = ""
     """A hash of the conversation up to its message."""
     standing: Standing = Standing.CUT
