@@ -5,13 +5,12 @@ The names in `__all__` are the public interface; docs/library.md describes them.
 
 from typing import TYPE_CHECKING
 
-from jev_transform.conversation.transcript import Message
 from jev_transform.errors import CompactionError, InputError, SettingsError
 from jev_transform.judges import Candidate, Judge, Score
+from jev_transform.transcript.messages import Message
 
 if TYPE_CHECKING:
-    from jev_transform.library.compactor import Compactor, compact_messages, compact_messages_async
-    from jev_transform.library.results import Compaction
+    from jev_transform.library.compactor import Compaction, Compactor, compact_messages, compact_messages_async
 
 __all__ = [
     "Candidate",

@@ -8,4 +8,4 @@ Log = Callable[[Level, str], None]
 
 
 def discard(level: Level, text: str) -> None:
-    """The log of a caller that wants none."""
+    """Drops the text. It is the log of a caller that wants none."""

@@ -1,17 +1,18 @@
-"""What the engine answers for one request."""
+"""What the engine answers for one request. Sizes are in the provider's tokens."""
 
 from msgspec import Struct
 
-from jev_transform.conversation.history import Entry
 from jev_transform.policy.answers import CallVerdict, Cut, Wait
-from jev_transform.policy.reasons import LastResort, Reason, StillTooLarge
+from jev_transform.policy.reasons import Budget, Folded, LastResort, Reason, StillTooLarge
 from jev_transform.provider.model import Model
-from jev_transform.request import Request
+from jev_transform.request import Request, Trigger
 from jev_transform.sessions.applied import Applied
 from jev_transform.sessions.cuts import Edit, Restore
-from jev_transform.sessions.fetching import fetched_back
-from jev_transform.sessions.session import Session
+from jev_transform.sessions.session import Session, fetched_back
 from jev_transform.timing.cache import Cache, cache_state, rewrite_cost
+from jev_transform.timing.room import limit_of, tokens_used
+from jev_transform.timing.summary import summary_tokens, without_cuts, writing_cost
+from jev_transform.transcript.history import Entry
 from jev_transform.tuning import Tuning
 
 
@@ -21,9 +22,9 @@ class Outcome(Struct, frozen=True, kw_only=True):
     reason: Reason
     """Why a cut was made, or why none was."""
     tokens: int
-    """The estimated size of the history after the edits."""
+    """The size of the history after the edits."""
     hidden: int
-    """The estimated tokens that all cuts so far keep out of this request."""
+    """The tokens that all cuts so far keep out of this request."""
     freed: int = 0
     """The part of `hidden` that this request's new cuts added."""
     saving: float = 0
@@ -31,6 +32,19 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
     Refilling the cache and fetching cut results back are taken off, so it can be negative.
     """
+    summaries: int = 0
+    """How many summaries the host would have written in this history with no cuts."""
+    summary_cost: float = 0
+    """What each would have cost, with caching it, in plain input tokens. It is not part of `saving`."""
+    replaces_summary: bool = False
+    """The host was about to write one, and takes these cuts instead."""
+    read_again: int = 0
+    """The tokens that this request's cuts have pushed out of the cache."""
+    used: int = 0
+    limit: int = 0
+    """The size of the whole request, and the size that it has to stay under, or 0."""
+    rate: float = 1
+    """The provider's tokens for each one in a cut's record."""
     fetched_back: int = 0
     """How many cut results the model has fetched back in this history, by recall or by reading again."""
     pinned: int = 0
@@ -49,7 +63,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     def report(self) -> str:
         if self.results_cut:
             return f"cut {self.results_cut} of {len(self.verdicts)} results: {self.reason}"
-        if self.freed and isinstance(self.reason, LastResort | StillTooLarge):
+        if self.freed and isinstance(self.reason, LastResort | StillTooLarge | Budget):
             return f"cut {self.freed:,} tokens: {self.reason}"
         return f"left alone: {self.reason}"
 
@@ -62,20 +76,38 @@ def outcome_of(
     restores: tuple[Restore, ...],
     tuning: Tuning,
 ) -> Outcome:
-    """`before` is what the session's cuts amounted to before this request's plan was carried out."""
+    """Sums up a request. `before` is what the session's cuts amounted to before its plan was carried out."""
     applied, cache, fetches = session.applied, cache_state(session.history, request, tuning), fetched_back(session)
-    hidden = applied.hidden + session.history.hidden
     touched = () if applied is before else applied.saved.keys() | before.saved.keys()
     changed = [at for at in touched if applied.saved.get(at) != before.saved.get(at)]
     rewrite = rewrite_cost(session, cache, min(changed)) if changed else 0
     newest_cut = len(session.history.messages) - 1 - applied.newest if applied.newest else tuning.settings.pinned
+    gains = [applied.saved.get(at, 0) - before.saved.get(at, 0) for at in changed]
+    # The result that carries a fold's record grows, and that is part of the cut. A restore is not.
+    is_fold = any(each.reason == Folded() for each in answer.verdicts)
+    freed = session.counted(sum(gain for gain in gains if gain > 0 or is_fold))
+    limit = limit_of(request, tuning)
+    ceiling = min(filter(None, [limit, tuning.settings.budget]), default=0)
+    used = tokens_used(session, request, limit) - (freed if request.used else 0)
+    unpruned = without_cuts(used + session.hidden, used - session.tokens, limit if session.abilities.summarises else 0)
+    if request.trigger is Trigger.FULL:  # The host was about to summarise, whatever the limit.
+        limit = used + freed
+        unpruned = unpruned._replace(tokens=used - session.tokens + summary_tokens(limit) if freed else used)
+    fetching = _cost_of_fetching({newer for _, newer in fetches}, session, cache)
     return Outcome(
         edits=applied.edits,
         reason=answer.reason,
         tokens=session.tokens,
-        hidden=hidden,
-        freed=sum(max(0, applied.saved.get(at, 0) - before.saved.get(at, 0)) for at in changed),
-        saving=hidden * cache.carry - rewrite - _cost_of_fetching({newer for _, newer in fetches}, session, cache),
+        hidden=session.hidden,
+        freed=freed,
+        saving=(unpruned.tokens - used) * cache.carry - rewrite - fetching,
+        summaries=unpruned.summaries,
+        summary_cost=writing_cost(limit, cache.read) + cache.rewrite * summary_tokens(limit),
+        replaces_summary=request.trigger is Trigger.FULL and freed > 0,
+        read_again=round(rewrite / cache.rewrite) if cache.rewrite else 0,
+        used=used,
+        limit=ceiling,
+        rate=session.meter.rate,
         fetched_back=len({older for older, _ in fetches}),
         pinned=min(tuning.settings.pinned, newest_cut),
         model=request.model,
@@ -87,8 +119,10 @@ def outcome_of(
 def _cost_of_fetching(fetches: set[Entry], session: Session, cache: Cache) -> float:
     """A fetched result is sent again with every request, and a step that does nothing else is one request more."""
     history = session.history
-    cost = sum(cache.carry * (entry.tokens + entry.input_tokens) for entry in fetches)
+    cost = cache.carry * session.counted(sum(entry.tokens + entry.input_tokens for entry in fetches))
     newest = history.by_message[-1] if fetches else []
     if new := sum(entry.tokens + entry.input_tokens for entry in newest if entry in fetches):
-        cost += cache.rewrite * new + (cache.carry * session.tokens if fetches.issuperset(newest) else 0)
+        cost += cache.rewrite * session.counted(new) + (
+            cache.carry * session.tokens if fetches.issuperset(newest) else 0
+        )
     return cost

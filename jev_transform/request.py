@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from jev_transform.conversation.transcript import SYSTEM_TOKENS
 from jev_transform.provider.model import Model
+from jev_transform.transcript.messages import Media
 
 
 class Trigger(StrEnum):
@@ -32,16 +32,33 @@ class Request(Struct, frozen=True, kw_only=True):
     trigger: Trigger = Trigger.REQUEST
     used: int | None = None
     """The host's count of this request's tokens. Without it, we add our estimate to the last reported usage."""
-    outside_tokens: int = SYSTEM_TOKENS
-    """What is sent beside the transcript: the system prompt and the tools."""
+    outside_tokens: int = 0
+    outside_media: tuple[Media, ...] = ()
+    """What we can see beside the transcript, such as a system prompt, or screenshots in items that we never change."""
+    sees_tools: bool = False
+    """`outside_tokens` has the system prompt and the tools too. Otherwise we assume a size until usage is reported."""
+    trusts_usage: bool = True
+    """False if the newest reply's usage may be of another history, such as one that has since been shortened."""
     mid_turn: bool = False
     """The last message is the user's, but it came with a tool's result, so the model's turn is not over."""
+    new_prefix: bool = False
+    """The tools or the system prompt have just changed, so nothing of the history is cached."""
+    outside_growth: int = 0
+    """How much larger they are than in the request whose usage we know."""
+    thinking_is_optional: bool = False
+    """The request lets the model choose whether to think, so a turn may go on without its earlier thinking."""
     hold: str = ""
     """Why no new cut may be made, such as the user's `off`."""
     dry_run: bool = False
+    was_too_large: bool = False
+    """A refusal has shown the model's window, which no setting can raise. The engine fills this in."""
     has_judge: bool = False
     """A judge other than the local one has a say. The engine fills this in."""
     asked: bool = False
     """That judge has already been asked during this request. The engine fills this in."""
+    judge_failed: bool = False
+    """Jev was asked, and left some calls unanswered. The engine fills this in."""
+    is_urgent: bool = False
+    """The context is nearly full, so the judge is asked even if it has lately failed. The plan fills this in."""
     routine_runs: tuple[tuple[str, range], ...] = ()
     """The runs of lines that the judge has just called routine, with their call's key. The engine fills this in."""

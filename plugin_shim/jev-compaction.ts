@@ -1,67 +1,26 @@
 // jev-compaction for opencode: moves messages to the worker and applies its edits. It decides nothing.
 // This file is copied alone into a plugins folder, so it may import only `node:` modules.
+// `make shim` writes it from the sources in link/ and opencode/. Change those, and not this.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
-import { createHash } from "node:crypto"
 import { existsSync } from "node:fs"
 import { homedir } from "node:os"
 import { delimiter, isAbsolute, join } from "node:path"
+import { createHash } from "node:crypto"
 
-// `jev-compaction install` writes the worker's absolute path here.
-const INSTALLED_WORKER = ""
+// What every shim needs: its types, and ways to call the host that can neither throw nor hang.
 
 const NAME = "jev-compaction"
-const PROTOCOL = 2
-const DEADLINE_MS = 4000
-const GUARD_MS = 3000
-const PING_MS = 2000
-const LONGEST_WAIT_MS = 120_000
-const BYTES_PER_EXTRA_MS = 4000
-const LONGEST_BACK_OFF_MS = 300_000
-const MOST_SESSIONS = 1000
-const MOST_CHARS_KEPT = 32 * 2 ** 20
-const IDLE_MS = 3_600_000
-const MESSAGES_IN_A_PIECE = 16
-const LONGEST_FRAME = 64 * 2 ** 20
-const GARBLED = "wrote something that is not a frame"
-const LATE = "did not answer in time"
-const SLOW_SESSION = "A session took too long to read, so its request went out with no new cuts."
-const NO_RECALL = "Recall is not available now. Run the tool again only if it changes nothing."
-const MARKER_REFUSED =
-  "Not run: this call holds a [jev: ...] marker, which stands for text that was cut from this conversation. " +
-  "Read the file again to get the real text, then repeat the call with it."
 
 // biome-ignore lint/suspicious/noExplicitAny: the hosts' objects have no types that we may import
 export type Json = any
 export type Edit = { action: string; message: number; call?: number; text?: string }
 export type Log = (level: "debug" | "info" | "warn", text: string, toast?: boolean) => unknown
-type Hello = {
-  host: string
-  actions: string[]
-  version?: string
-  directory?: string
-  recall?: boolean
-  settings?: Json
-}
-type Environment = typeof process.env
-export type Link = ReturnType<typeof connect>
-/** What the link remembers of one session. */
-type Known = {
-  /** The id of the last `prune` that was answered, and the steps that it described. It is 0 once they have shrunk. */
-  base: number
-  steps: Json[]
-  /** The size of what is kept, as JSON, roughly. */
-  chars: number
-  usedAt: number
-  edits: Edit[]
-  pinned: number
-  /** The last request, whether or not it was answered. */
-  latest: { steps: Json[]; directory?: string; recall?: boolean }
-  turn: Promise<unknown>
-}
 
-// ---- The link to the worker. The shims of other hosts use it too, through the default export.
+/** The scheme, host and port of a URL. Its other parts may hold a key. */
+const originOf = (url: Json) => (URL.canParse(url) ? new URL(url).origin : undefined)
 
-const isOn = (name: string, environment = process.env) => /^\s*(1|true|yes|on)\s*$/i.test(environment[name] ?? "")
+const isOn = (name: string, environment = process.env) =>
+  /^\s*(1|true|yes|on)\s*$/i.test(environment[name] ?? "")
 
 /** Runs something of the host's that may throw or reject, where a failure must cost nothing. */
 async function quietly<T>(action: () => T): Promise<Awaited<T> | undefined> {
@@ -87,6 +46,43 @@ function neverThrowing(log: Log) {
     }
 }
 
+/** The answer, or undefined if it fails or keeps us waiting. */
+async function within(ms: number, call: () => Promise<Json>): Promise<Json> {
+  let timer: ReturnType<typeof setTimeout> | undefined
+  const reply = await Promise.race([quietly(call), new Promise((resolve) => (timer = setTimeout(resolve, ms)))])
+  clearTimeout(timer)
+  return reply
+}
+
+// The worker's process: finding it, starting it, and exchanging frames with it.
+
+// `jev-compaction install` writes the worker's absolute path here.
+const INSTALLED_WORKER = ""
+
+const RELEASE = "0.2.0"
+const PROTOCOL = 2
+const DEADLINE_MS = 4000
+/** Until its first answer Python may still be compiling our modules, with a virus scanner reading each. */
+const COLD_START_MS = 20_000
+const PING_MS = 2000
+const LONGEST_WAIT_MS = 120_000
+const BYTES_PER_EXTRA_MS = 4000
+const LONGEST_BACK_OFF_MS = 300_000
+const LONGEST_FRAME = 64 * 2 ** 20
+const GARBLED = "wrote something that is not a frame"
+const LATE = "did not answer in time"
+const SLOW_SESSION = "A session took too long to read, so its request went out with no new cuts."
+
+export type Hello = {
+  host: string
+  actions: string[]
+  version?: string
+  directory?: string
+  recall?: boolean
+  settings?: Json
+}
+type Environment = typeof process.env
+
 function workerPath(environment: Environment): string {
   const name = process.platform === "win32" ? `${NAME}.exe` : NAME
   // Relative entries are skipped: they would let a cloned project supply the worker.
@@ -98,42 +94,13 @@ function workerPath(environment: Environment): string {
   return environment.JEV_WORKER?.trim() || found || join(homedir(), ".local", "bin", name)
 }
 
-function same(a: Json, b: Json): boolean {
-  if (a === b) return true
-  if (!a || !b || typeof a !== "object" || typeof b !== "object") return false
-  if (Array.isArray(a)) return a.length === b.length && a.every((item, at) => same(item, b[at]))
-  for (const key in a) if (!same(a[key], b[key])) return false
-  for (const key in b) if (!(key in a)) return false
-  return true
-}
-
-/** The answer, or undefined if it fails or keeps us waiting. */
-async function within(ms: number, call: () => Promise<Json>): Promise<Json> {
-  let timer: ReturnType<typeof setTimeout> | undefined
-  const reply = await Promise.race([quietly(call), new Promise((resolve) => (timer = setTimeout(resolve, ms)))])
-  clearTimeout(timer)
-  return reply
-}
-
-/** A frame's line. A long history comes in pieces, so that the worker reads one while the next is being made. */
-function* lineInPieces(frame: Json): Generator<string> {
-  const { changed, ...rest } = frame
-  if (!(changed?.length > MESSAGES_IN_A_PIECE)) return yield `${JSON.stringify(frame)}\n`
-  yield `${JSON.stringify(rest).slice(0, -1)},"changed":[`
-  try {
-    for (let at = 0; at < changed.length; at += MESSAGES_IN_A_PIECE)
-      yield (at ? "," : "") + JSON.stringify(changed.slice(at, at + MESSAGES_IN_A_PIECE)).slice(1, -1)
-  } finally {
-    yield "]}\n" // Even if a message cannot be written as JSON, the next frame must find this one closed.
-  }
-}
-
 /** Starts the worker when it is needed, and exchanges frames with it. */
 function superviseWorker(hello: Hello, log: Log, environment: Environment) {
   const waiting = new Map<number, { settle: (frame?: Json) => void; allow: (ms: number) => void }>()
   const warnings = new Set<string>()
   let worker: { child: ChildProcessWithoutNullStreams; ready: Promise<Json> } | undefined
   let [lastId, failures, retryAt, warned] = [0, 0, 0, false]
+  let usualPatienceMs = COLD_START_MS
   let [closed, disabled] = [isOn("JEV_COMPACTION_DISABLED", environment), false]
 
   function stop(problem?: string) {
@@ -167,7 +134,10 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
     // A project's own Python files and environment must stay out of the worker.
     const { PYTHONPATH, PYTHONHOME, VIRTUAL_ENV, ...env } = environment
     const path = workerPath(environment)
-    const child = spawn(path, ["worker"], { env: { ...env, PYTHONSAFEPATH: "1" }, windowsHide: true })
+    const options = { env: { ...env, PYTHONSAFEPATH: "1" }, windowsHide: true }
+    // Node runs a batch file only through a shell.
+    const isBatch = process.platform === "win32" && /\.(cmd|bat)$/i.test(path)
+    const child = isBatch ? spawn(`"${path}" worker`, { ...options, shell: true }) : spawn(path, ["worker"], options)
     const fail = (problem: string) => worker?.child === child && stop(problem)
     let [lastWords, unfinished] = ["", ""]
     child.on("error", (error: Json) => fail(`cannot be started at ${path} (${error.code})`))
@@ -191,20 +161,16 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
     })
     // An idle worker must not keep the host alive. It exits when its stdin closes.
     for (const handle of [child, child.stdin, child.stdout, child.stderr] as Json[]) handle.unref?.()
-    worker = {
-      child,
-      ready: exchange(child, { type: "hello", protocol: PROTOCOL, installed: Boolean(INSTALLED_WORKER), ...hello }),
-    }
+    const own = { protocol: PROTOCOL, release: RELEASE, installed: Boolean(INSTALLED_WORKER) }
+    worker = { child, ready: exchange(child, { type: "hello", ...own, ...hello }) }
   }
 
   /** The reply, with the length of the line that asked for it as `asked`. */
-  function exchange(child: ChildProcessWithoutNullStreams, frame: Json, patienceMs = DEADLINE_MS): Promise<Json> {
+  function exchange(child: ChildProcessWithoutNullStreams, frame: Json, patienceMs = usualPatienceMs): Promise<Json> {
     const id = ++lastId
-    let [queued, length] = [child.stdin.writableLength, 0]
-    for (const piece of lineInPieces({ id, ...frame })) {
-      child.stdin.write(piece)
-      length += piece.length
-    }
+    const [queued, line] = [child.stdin.writableLength, `${JSON.stringify({ id, ...frame })}\n`]
+    const { length } = line
+    child.stdin.write(line)
     return new Promise((resolve) => {
       let timer: ReturnType<typeof setTimeout>
       const allow = (ms: number) => {
@@ -214,10 +180,12 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
       const settle = (reply?: Json) => {
         clearTimeout(timer)
         waiting.delete(id)
+        if (reply?.type === "edits") usualPatienceMs = DEADLINE_MS
         resolve(reply && Object.assign(reply, { asked: length }))
       }
       // One slow session must not cost the others their worker. If it still answers, only this frame is given up.
       const overdue = async () => {
+        usualPatienceMs = DEADLINE_MS
         if (frame.type === "hello" || frame.type === "ping") return stop(LATE)
         resolve(undefined)
         timer = setTimeout(() => stop(LATE), LONGEST_WAIT_MS).unref()
@@ -269,6 +237,36 @@ function superviseWorker(hello: Hello, log: Log, environment: Environment) {
   return { ready, ask, configure, close, stop, succeeded: () => (failures = 0) }
 }
 
+// What the link remembers of each session, so that it can send only changes and can go on without the worker.
+
+const MOST_SESSIONS = 1000
+const MOST_CHARS_KEPT = 32 * 2 ** 20
+const IDLE_MS = 3_600_000
+
+/** What the link remembers of one session. */
+export type Known = {
+  /** The id of the last `prune` that was answered, and the steps that it described. It is 0 once they have shrunk. */
+  base: number
+  steps: Json[]
+  /** The size of what is kept, as JSON, roughly. */
+  chars: number
+  usedAt: number
+  edits: Edit[]
+  pinned: number
+  /** The last request, whether or not it was answered. */
+  latest: { steps: Json[]; directory?: string; recall?: boolean }
+  turn: Promise<unknown>
+}
+
+function same(a: Json, b: Json): boolean {
+  if (a === b) return true
+  if (!a || !b || typeof a !== "object" || typeof b !== "object") return false
+  if (Array.isArray(a)) return a.length === b.length && a.every((item, at) => same(item, b[at]))
+  for (const key in a) if (!same(a[key], b[key])) return false
+  for (const key in b) if (!(key in a)) return false
+  return true
+}
+
 const fingerprint = (step: Json) => createHash("sha256").update(JSON.stringify(step)).digest("base64")
 
 function unknownSession(): Known {
@@ -318,6 +316,16 @@ function lastEdits(known: Known, steps: Json[], occasion?: string): Edit[] {
   const lapsed = new Set(known.edits.filter((edit) => !holds(edit)).map((edit) => edit.message))
   return known.edits.filter((edit) => !lapsed.has(edit.message))
 }
+
+// The link to the worker. The shims of Pi and DeepSeek Harness use it too, through the default export.
+
+const GUARD_MS = 3000
+const NO_RECALL = "Recall is not available now. Run the tool again only if it changes nothing."
+const MARKER_REFUSED =
+  "Not run: this call holds a [jev: ...] marker, which stands for text that was cut from this conversation. " +
+  "Read the file again to get the real text, then repeat the call with it."
+
+export type Link = ReturnType<typeof connect>
 
 /** Whether the worker's `ready` frame has told us that there is no need to ask about this call. */
 function writesNothing({ unguarded, shells, may_write }: Json = {}, tool: string, input: Json): boolean {
@@ -405,12 +413,9 @@ function connect(hello: Hello, report: Log, environment = process.env) {
     return (await quietly(() => holdsMarker(input, [known.edits, steps]))) ? MARKER_REFUSED : undefined
   }
 
-  /** What `prune` was last given. A step that is passed again as the same object costs nothing to compare. */
-  const lastSteps = (session: string): Json[] => sessions.get(session)?.latest.steps ?? []
-
   /** `stored` is the history as the host keeps it, which can reach further back than the last request. */
   async function recall(session: string, query: string, stored: Json[] = []): Promise<{ text: string } & Json> {
-    const messages = [...stored, ...lastSteps(session)]
+    const messages = [...stored, ...(sessions.get(session)?.latest.steps ?? [])]
     const reply = await ask({ type: "recall", session, query: String(query), messages })
     return reply?.type === "text" ? reply : { text: NO_RECALL }
   }
@@ -421,16 +426,22 @@ function connect(hello: Hello, report: Log, environment = process.env) {
   }
 
   ready().then((frame) => (greeting = frame ?? greeting))
-  return { ready, ask, configure, prune, lastSteps, guard, recall, forget, close, log }
+  return { ready, ask, configure, prune, guard, recall, forget, close, log }
 }
 
 const RECALL = {
   name: "jev_recall",
-  description: "Returns an earlier tool result that was cut from this conversation, exactly as it was.",
-  query: { type: "string", description: "The id in a [jev: ...] marker, or words to search cut results for." },
+  description:
+    "Returns earlier parts of this conversation that you no longer see, exactly as they were. It also searches all " +
+    "that was cut, folded or summarised: results, inputs, and what you and the user said.",
+  query: {
+    type: "string",
+    description: "The id in a [jev: ...] marker; or words to search for; or an id and words, for its matching lines.",
+  },
+  forSummary: "End the summary by saying that the jev_recall tool can search all of the earlier history by words.",
 }
 
-// ---- Both generations of opencode
+// What both generations of opencode share.
 
 const ACTIONS = ["shape", "truncate", "remove", "drop_reasoning", "drop_message"]
 
@@ -472,7 +483,7 @@ function leaveOut(items: Json[], gone: Set<Json>) {
 const isReasoning = (part: Json) => part.type === "reasoning"
 const isSigned = (metadata: Json) => Boolean(metadata) && Object.keys(metadata).length > 0
 
-// ---- opencode 1.x
+// opencode 1.x.
 
 const FIRST_WITH_TOOLS = "1.15.13"
 
@@ -512,44 +523,6 @@ function slimPart(part: Json) {
       metadata: { exit, interrupted, loaded: loaded?.length, output: interrupted ? extra.output : undefined },
     },
   }
-}
-
-/** Whether `slim(message)` would equal `step`. Most messages are as they were, and this allocates nothing for them. */
-function slimsTo({ info, parts }: Json, step: Json): boolean {
-  if (!step || parts.length !== step.parts.length) return false
-  const known = step.info
-  if (info.role !== known.role || info.providerID !== known.providerID || info.modelID !== known.modelID) return false
-  if (info.time?.created !== known.time.created || info.path?.cwd !== known.path.cwd) return false
-  if (!sameTokens(info.summary === true ? undefined : info.tokens, known.tokens)) return false
-  for (let at = 0; at < parts.length; at++) if (!partSlimsTo(parts[at], step.parts[at])) return false
-  return true
-}
-
-const sameTokens = (a: Json, b: Json) =>
-  a?.input === b?.input &&
-  a?.output === b?.output &&
-  a?.cache?.read === b?.cache?.read &&
-  a?.cache?.write === b?.cache?.write
-
-function partSlimsTo(part: Json, known: Json): boolean {
-  const { type, state } = part
-  if (type !== known.type || isSigned(part.metadata) !== known.metadata) return false
-  if (type === "file" || state?.attachments?.length || state?.metadata?.interrupted) return same(slimPart(part), known)
-  if (type !== "tool")
-    return part.text === known.text && !part.ignored === !known.ignored && !part.synthetic === !known.synthetic
-  const { status, input, output, error, attachments, time, metadata } = known.state
-  return (
-    part.tool === known.tool &&
-    state.status === status &&
-    state.output === output &&
-    state.error === error &&
-    state.time?.start === time.start &&
-    state.time?.compacted === time.compacted &&
-    state.metadata?.exit === metadata.exit &&
-    state.metadata?.loaded?.length === metadata.loaded &&
-    !(attachments?.length || metadata.interrupted) &&
-    same(state.input, input)
-  )
 }
 
 const callsOf = (message: Json): Json[] => message.parts.filter((part: Json) => part.type === "tool")
@@ -626,9 +599,11 @@ async function server({ client, directory }: Json) {
       fromHost(() => client.config.get()),
     ])
     const providers = listed?.data?.providers
-    const { cost, limit, api } = providers?.find((each: Json) => each.id === providerID)?.models?.[modelID] ?? {}
+    const provider = providers?.find((each: Json) => each.id === providerID)
+    const { cost, limit, api } = provider?.models?.[modelID] ?? {}
+    const origin = originOf(provider?.options?.baseURL ?? api?.url)
     const { auto, reserved } = config?.data?.compaction ?? {}
-    const model = { id, apiID: api?.id, cost, limit, sdk: api?.npm, version, compaction: { auto, reserved } }
+    const model = { id, apiID: api?.id, cost, limit, sdk: api?.npm, origin, version, compaction: { auto, reserved } }
     if (providers) models.set(id, model)
     return model
   }
@@ -642,9 +617,7 @@ async function server({ client, directory }: Json) {
     const { title, parentID: parent, rules, permission } = await sessionOf(session, prompt.id)
     const recall =
       hasRecall && offersRecall(prompt, [rules?.get(prompt.agent), permission].filter(Array.isArray).flat())
-    const last = link.lastSteps(session)
-    const steps = messages.map((message: Json, at: number) => (slimsTo(message, last[at]) ? last[at] : slim(message)))
-    const { edits } = await link.prune(session, steps, { occasion, model, recall, title, parent })
+    const { edits } = await link.prune(session, messages.map(slim), { occasion, model, recall, title, parent })
     applyEdits(messages, edits)
     done.set(messages, messages.at(-1))
   }
@@ -658,7 +631,10 @@ async function server({ client, directory }: Json) {
 
   return {
     "experimental.chat.messages.transform": neverThrowing(link.log)(transform),
-    "experimental.session.compacting": async (input: Json) => void summarising.add(input?.sessionID),
+    "experimental.session.compacting": async (input: Json, output: Json) => {
+      summarising.add(input?.sessionID)
+      if (hasRecall) output?.context?.push(RECALL.forSummary)
+    },
     "tool.execute.before": (call: Json, given: Json) => refuseIfHarmful(link, call?.sessionID, call?.tool, given?.args),
     event: async ({ event }: Json) => {
       if (event?.type === "session.deleted") await quietly(() => link.forget(event.properties.info.id))
@@ -671,9 +647,10 @@ async function server({ client, directory }: Json) {
   }
 }
 
-// ---- opencode 2.x
+// opencode 2.x.
 
 const MOST_FACTS = 20_000
+const AFTER_SUMMARY = "The jev_recall tool can search all of the earlier history by words."
 const EVENTS = ["session.step.started", "session.step.ended", "session.deleted"]
 
 /** A message with the answer to each of its calls. The host sends those in messages of their own. */
@@ -764,7 +741,8 @@ async function setup(ctx: Json) {
     const listed = (await fromHost(() => ctx.model.list()))?.data
     const record = listed?.find((each: Json) => each.providerID === providerID && each.id === name) ?? {}
     const { modelID: apiID, cost, limit, package: sdk, settings } = record
-    const model = { id, apiID, cost, limit, sdk, version, directory, cacheTtl: settings?.cache?.ttl }
+    const origin = originOf(settings?.baseURL)
+    const model = { id, apiID, cost, limit, sdk, origin, version, directory, cacheTtl: settings?.cache?.ttl }
     if (listed) models.set(id, model)
     return model
   }
@@ -802,6 +780,9 @@ async function setup(ctx: Json) {
     const recall = tools && RECALL.name in tools
     const { edits } = await link.prune(sessionID, slimmed, { occasion, model: record, recall, title, parent })
     applyStepEdits(messages, steps, edits)
+    // A note for the summariser is lost when the host shortens its request, so the summary itself gets ours.
+    const summary = history.find(({ id, role }: Json) => role === "user" && facts.get(id)?.type === "compaction")
+    if (recall) summary?.content.push({ type: "text", text: AFTER_SUMMARY })
   }
 
   /** Keeping the cache warm, and `/btw`, add one prompt to the history. With our cuts, they find the same cache. */
@@ -836,6 +817,8 @@ async function setup(ctx: Json) {
   return link.close
 }
 
+// What the hosts load.
+
 // opencode 1.3 calls every export in name order, and stops at the default one: this name sorts first.
 export const JevCompaction = server
-export default { id: NAME, server, setup, connect, isOn, neverThrowing, RECALL }
+export default { id: NAME, server, setup, connect, isOn, neverThrowing, originOf, RECALL }

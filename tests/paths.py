@@ -10,7 +10,11 @@ WORKER = Path(sys.executable).parent / "jev-compaction"
 SHIM = ROOT / "plugin_shim" / "jev-compaction.ts"
 BUN = ROOT / "plugin_shim" / "node_modules" / ".bin" / "bun"
 PROGRAMS = ROOT / "tests" / "e2e" / "programs" / "node_modules"
+MORE_PROGRAMS = ROOT / "tests" / "more" / "programs" / "node_modules"
 DEMO = ROOT / "docs" / "demo-session.json.gz"
 CORPUS = ROOT.parent / "shared" / "corpus"
 
-needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the recorded sessions are not beside the checkout")
+
+def needs_corpus(test):
+    absent = pytest.mark.skipif(not CORPUS.is_dir(), reason="the recorded sessions are not beside the checkout")
+    return pytest.mark.slow(absent(test))

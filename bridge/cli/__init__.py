@@ -1,4 +1,4 @@
-"""The `jev-compaction` command. Each command is a module with `configure(parser)` and `run(arguments)`."""
+"""The `jev-compaction` command. `parser.py` lists its subcommands."""
 
 import sys
 
@@ -9,6 +9,11 @@ def main() -> int:
         from bridge.worker.serving import serve
 
         serve()
+        return 0
+    if sys.argv[1:] == ["hook"]:
+        from bridge.proxy.hook import relay_hook
+
+        relay_hook()
         return 0
     from bridge.cli.parser import dispatch
 

@@ -1,31 +1,41 @@
-"""Check the host, shim, worker, settings and judge, and say how to fix each."""
+"""The `doctor` command."""
 
 import argparse
 
+from bridge.cli.checks.launchers import check_launchers
 from bridge.cli.checks.records import check_records
-from bridge.cli.checks.settings import check_judge, check_settings
+from bridge.cli.checks.settings import check_judge, check_settings, is_default
 from bridge.cli.checks.shims import check_shims
 from bridge.cli.terminal import say, show_json
-from bridge.hosts.installing import require_home
+from bridge.install import require_home
 from jev_transform.config.environment import load_settings
 
+ORDER = ("problem", "note", "ok")
 
-def configure(parser: argparse.ArgumentParser) -> None:
+
+def configure_doctor(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument("--all", action="store_true", help="also list the settings that have their default")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def doctor_command(arguments: argparse.Namespace) -> int:
+    """Check the host, shim, worker, launchers, settings and judge, and say how to fix each."""
     require_home()
     settings, complaints = load_settings()
-    findings = [*check_settings(settings, complaints), *check_shims(), check_judge(settings), *check_records(settings)]
+    launchers = list(check_launchers())
+    findings = [*check_shims(can_launch=any(each.status == "ok" for each in launchers)), *launchers]
+    findings += [check_judge(settings), *check_records(settings), *check_settings(settings, complaints)]
     problems = sum(finding.status == "problem" for finding in findings)
     if arguments.json:
         show_json({"ok": not problems, "findings": findings})
     else:
-        width = max(len(finding.subject) for finding in findings)
-        for finding in findings:
+        shown = [each for each in findings if arguments.all or not is_default(each)]
+        width = max(len(finding.subject) for finding in shown)
+        for finding in sorted(shown, key=lambda each: ORDER.index(each.status)):
             say(f"{finding.status:7}  {finding.subject:{width}}  {finding.text}")
             if finding.fix:
                 say(f"{'':7}  {'':{width}}  Fix: {finding.fix}")
+        if len(shown) < len(findings):
+            say(f"{len(findings) - len(shown)} settings have their default. `doctor --all` lists them.")
         say(f"{problems} problem(s) found." if problems else "No problem found.")
     return 1 if problems else 0

@@ -1,4 +1,4 @@
-"""Print what opencode's sidebar panel and /jev show, as JSON. The panel runs this."""
+"""The `panel` command."""
 
 import argparse
 from pathlib import Path
@@ -6,13 +6,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from bridge.cli.terminal import show_json
-from bridge.records import wording
-from bridge.records.reports import CutReport, Reports, RestoreReport, SessionCuts
-from bridge.records.switches import Switches
-from jev_transform.activity import SessionActivity
+from bridge.reports import CutReport, Reports, RestoreReport, SessionCuts, wording
 from jev_transform.config.environment import load_settings
 from jev_transform.errors import InputError, LedgerError
 from jev_transform.privacy.masking import printable
+from jev_transform.service.activity import SessionActivity
+from jev_transform.service.switches import Switches
 
 TITLE_WIDTH = 40
 DOCTOR = "Run jev-compaction doctor."
@@ -27,6 +26,8 @@ class Choice(Struct, frozen=True, omit_defaults=True):
     text: str = ""
     run: tuple[str, ...] = ()
     more: tuple["Choice", ...] = ()
+    only_shows: bool = False
+    """Its command changes nothing, so the menus are still true afterwards."""
 
 
 class Panel(Struct, frozen=True):
@@ -37,12 +38,13 @@ class Panel(Struct, frozen=True):
     choices: list[Choice]
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_panel(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("session", help="the open session, which may be empty")
     parser.add_argument("--asked", type=float, default=0, metavar="MS", help="the last request came after this time")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def panel_command(arguments: argparse.Namespace) -> int:
+    """Print what opencode's sidebar panel and /jev show, as JSON. The panel runs this."""
     show_json(_panel(arguments.session, arguments.asked / 1000))
     return 0
 
@@ -82,7 +84,9 @@ def _figures(report: SessionCuts) -> list[str]:
         f"History: {session.tokens:,} tokens",
         f"Without cuts: {session.tokens + session.hidden:,} tokens",
         f"{wording.counted(count, 'cut')}{fetched} (see /jev)",
-        f"Net saving: {wording.saving(session)}",
+        *([wording.averted(session)] if session.summaries_averted else []),
+        *([f"{wording.counted(session.refusals, 'write')} refused"] if session.refusals else []),
+        ": ".join(wording.balance(session)),
     ]
 
 
@@ -102,17 +106,25 @@ def _waiting_for(report: SessionCuts, switches: Switches) -> str:
 def _choices(report: SessionCuts, switches: Switches) -> list[Choice]:
     """The first row changes nothing, in case Enter is pressed twice. The newest cut comes first."""
     session = report.session
-    figures = f"{session.hidden:,} tokens left out, net saving {wording.saving(session)}" if session.requests else ""
+    figures = f"{session.hidden:,} tokens left out, {wording.balance_in_a_row(session)}" if session.requests else ""
     status = Choice("Status", figures, text="\n".join(map(printable, wording.summary(report))))
     if not (session.requests or report.cuts):
         return [status, _switch_choice(switches)]
-    cut_now = Choice("Cut now", "at the next request", run=("refresh", "--", session.id))
     cuts = [_cut_choice(cut, session) for cut in reversed(report.cuts) if cut.is_result]
-    choices = [status, cut_now, _switch_choice(switches), *cuts]
+    choices = [status, _cut_now_choice(session), _switch_choice(switches), *cuts]
     if len(restorable := [cut for cut in wording.in_force(report.cuts) if cut.state == "cut"]) > 1:
         confirm = _restore_choice(f"Restore {len(restorable):,} results", RestoreReport(session, restorable), "")
         choices.append(Choice("Restore all", more=(confirm,)))
     return choices
+
+
+def _cut_now_choice(session: SessionActivity) -> Choice:
+    """The price comes before the cut, with what the last request found that a cut would free."""
+    price = wording.price_of_a_cut(session) if session.requests else ""
+    more = [Choice("Cut at the next request", price, run=("refresh", "--", session.id))]
+    if waiting := printable(session.waiting):
+        more.insert(0, Choice("Why it waits", waiting, text=wording.sentence(waiting)))
+    return Choice("Cut now", price, more=tuple(more))
 
 
 def _switch_choice(switches: Switches) -> Choice:
@@ -125,7 +137,8 @@ def _switch_choice(switches: Switches) -> Choice:
 
 def _cut_choice(cut: CutReport, session: SessionActivity) -> Choice:
     why = printable(cut.reason) if cut.state == "cut" else wording.what_happened(cut)
-    more = [Choice("View", "what the model sees, and why", run=("show", cut.id, f"--session={session.id}"))]
+    show = ("show", cut.id, f"--session={session.id}")
+    more = [Choice("View", "what the model sees, and why", run=show, only_shows=True)]
     if cut.state == "cut":
         more.append(_restore_choice("Restore", RestoreReport(session, [cut]), cut.id))
     title = wording.shortened(printable(cut.title), TITLE_WIDTH)

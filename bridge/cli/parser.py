@@ -5,29 +5,36 @@ import os
 import sys
 from importlib import import_module
 
-from bridge.cli.terminal import complain
+from bridge.cli.terminal import complain, is_closed_pipe
 from jev_transform.errors import CompactionError
 
-COMMANDS = (
-    *("install", "uninstall", "doctor"),
-    *("status", "show", "restore", "log", "on", "off", "refresh"),
-    *("prune", "replay", "panel"),
-)
+COMMANDS = {
+    **dict.fromkeys(["install", "uninstall"], "install"),
+    **{name: name for name in ("doctor", "status")},
+    **dict.fromkeys(["show", "restore", "log"], "cuts"),
+    "search": "originals",
+    **dict.fromkeys(["run", "serve"], "proxy"),
+    **dict.fromkeys(["on", "off", "refresh"], "switches"),
+    **{name: name for name in ("prune", "replay", "panel")},
+}
+"""The module that has each command's `configure_NAME(parser)` and `NAME_command(arguments)`."""
 
 
 def dispatch(argv: list[str]) -> int:
     try:
         try:
-            arguments = _parser(argv).parse_args(argv)
+            own = 2 if argv[:1] == ["run"] else len(argv)  # All that follows a client's name is the client's.
+            arguments = _parser(argv).parse_args(argv[:own])
+            arguments.rest = argv[own:]
             return int(arguments.run(arguments))
         finally:
             sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has seen enough, as `head` does. Python flushes once more at exit, and must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except (CompactionError, OSError) as error:
-        complain(str(error))
+        if is_closed_pipe(error):
+            # The reader has seen enough, as `head` does. Python flushes once more at exit, and must not fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        else:
+            complain(str(error))
         return 1
     except KeyboardInterrupt:
         return 130
@@ -41,10 +48,11 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     named = [name for name in argv[:1] if name in COMMANDS]
     for name in named or COMMANDS:
-        module = import_module(f"bridge.cli.{name}")
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.configure(command)
-        command.set_defaults(run=module.run)
+        module = import_module(f"bridge.cli.{COMMANDS[name]}")
+        run = getattr(module, f"{name}_command")
+        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
+        getattr(module, f"configure_{name}")(command)
+        command.set_defaults(run=run)
     if not named:
         from importlib.metadata import version
 

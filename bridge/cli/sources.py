@@ -1,9 +1,13 @@
-"""The sessions that `prune` and `replay` are given: files, opencode session ids, or `--last`."""
+"""The sessions that `prune` and `replay` are given: files, opencode session ids, folders, or the recent ones."""
 
 import argparse
+import os
 import re
+import sqlite3
 import subprocess
 import tempfile
+from collections.abc import Iterable
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,11 +15,14 @@ import msgspec
 
 from bridge.cli.programs import find_program, program_environment
 from bridge.cli.terminal import complain
-from bridge.hosts import Host, Recording
+from bridge.hosts import NAMES, Host, Recording, host_named
 from bridge.hosts.session_files import LARGEST_FILE, read_session, read_session_file
 from jev_transform.errors import InputError
 from jev_transform.text.notable import uncoloured
 
+RECENT = 10
+"""So many of each host's newest sessions count as recent."""
+SUFFIXES = (".json", ".jsonl", ".gz", ".zst", ".zstd")
 OPENCODE_TIMEOUT_S = 120
 STANDALONE = "--standalone"
 """Without it, opencode 2 would leave a background service running."""
@@ -35,6 +42,31 @@ def load(source: str) -> tuple[Host, Recording]:
     if recording.note:
         complain(recording.note)
     return host, recording
+
+
+def recent_sessions() -> list[str]:
+    """Returns the newest sessions of every host on this machine."""
+    files = [path for name in NAMES for path in _newest_first(host_named(name).session_files())[:RECENT]]
+    return [*(_recent_in_opencode() if find_program("opencode") else ()), *map(str, files)]
+
+
+def sessions_in(folder: Path) -> list[str]:
+    return sorted(str(path) for path in folder.rglob("*") if path.suffix in SUFFIXES and path.is_file())
+
+
+def _newest_first(paths: Iterable[Path]) -> list[Path]:
+    return sorted(filter(Path.is_file, paths), key=lambda path: -path.stat().st_mtime)
+
+
+def _recent_in_opencode() -> list[str]:
+    """Reads the ids from opencode's database, since its own command lists only the current project's."""
+    path = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "opencode", "opencode.db")
+    for table in ("session_v2", "session") if path.is_file() else ():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            query = f"SELECT id FROM {table} WHERE parent_id IS NULL ORDER BY time_updated DESC LIMIT ?"
+            if found := [name for (name,) in db.execute(query, [RECENT])]:
+                return found
+    return []
 
 
 def _read(source: str) -> tuple[Host, Recording]:

@@ -1,4 +1,4 @@
-"""Show the sessions and what they saved, or one session's cuts."""
+"""The `status` command."""
 
 import argparse
 import re
@@ -8,32 +8,44 @@ from pathlib import Path
 import msgspec
 
 from bridge.cli.terminal import open_reports, say, show_json, show_table
-from bridge.records import wording
-from bridge.records.reports import SessionCuts
-from bridge.records.slash import switch_state
-from bridge.records.switches import Switches
-from jev_transform.activity import SessionActivity
+from bridge.reports import SessionCuts, wording
+from bridge.reports.slash import switch_state
+from jev_transform.errors import InputError
+from jev_transform.service.activity import SessionActivity
+from jev_transform.service.switches import Switches
 
 NEWEST = 10
 TITLE_WIDTH = 70
+NOTHING_YET = "No request has been seen yet. `jev-compaction doctor` checks the set-up."
 UNITS_S = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_status(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
-    which.add_argument("session", nargs="?", help="a session's id; by default, the newest sessions")
+    which.add_argument("session", nargs="?", help="a session's id, or its start; by default, the newest sessions")
+    which.add_argument("--last", action="store_true", help="the newest session of this project, or else of any")
     which.add_argument("--since", type=_seconds, metavar="PERIOD", help="the sessions of the last 12h, 1d or 4w, say")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def status_command(arguments: argparse.Namespace) -> int:
+    """Show the sessions and what they saved, or one session's cuts."""
     with open_reports() as reports:
-        if arguments.session:
-            _show_one(reports.cuts(arguments.session), arguments.json)
+        if arguments.session or arguments.last:
+            name = _last(reports.sessions()) if arguments.last else reports.full_id(arguments.session)
+            _show_one(reports.cuts(name), arguments.json)
         else:
             sessions = reports.sessions(time.time() - arguments.since if arguments.since else 0)
             _show_many(sessions, of_period=bool(arguments.since), as_json=arguments.json)
     return 0
+
+
+def _last(sessions: list[SessionActivity]) -> str:
+    """A subagent's session is passed over, since the user means the one that they typed in."""
+    if not sessions:
+        raise InputError(NOTHING_YET)
+    main = [each for each in sessions if not each.parent] or sessions
+    return next((each for each in main if each.project and Path.cwd().is_relative_to(each.project)), main[0]).id
 
 
 def _seconds(period: str) -> float:
@@ -50,12 +62,12 @@ def _show_many(sessions: list[SessionActivity], *, of_period: bool, as_json: boo
     list_prices = any(each.list_prices for each in sessions)
     if as_json:
         totals = {"unsent": unsent, "dollars": sum(priced) if priced else None, "fetched_back": fetched_back}
+        totals["summaries_averted"] = sum(each.summaries_averted for each in sessions)
         show_json({"on": not switches.hold(), **totals, "list_prices": list_prices, "sessions": sessions})
         return
     say(switch_state(switches))
     if not sessions:
-        nothing_yet = "No request has been seen yet. `jev-compaction doctor` checks the set-up."
-        say("No session has made a request in that period." if of_period else nothing_yet)
+        say("No session has made a request in that period." if of_period else NOTHING_YET)
         return
     shown = sessions if of_period else sessions[:NEWEST]
     for each in shown:
@@ -85,7 +97,10 @@ def _figures(session: SessionActivity) -> str:
     if not session.requests:
         return "It has cuts, but no figures until its next request."
     left_out = f"{wording.counted(session.requests, 'request')}, {session.hidden:,} tokens left out now"
-    return f"{left_out}, net saving {wording.saving(session)}{' (no prices)' if session.dollars is None else ''}"
+    left_out += f", {wording.averted(session)}" if session.summaries_averted else ""
+    left_out += f", {wording.counted(session.refusals, 'write')} refused" if session.refusals else ""
+    is_unpriced = session.dollars is None and session.read_again is None
+    return f"{left_out}, {wording.balance_in_a_row(session)}{' (no prices)' if is_unpriced else ''}"
 
 
 def _show_one(report: SessionCuts, as_json: bool) -> None:

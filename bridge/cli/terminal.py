@@ -1,13 +1,17 @@
-"""Printing. Whatever came from a session or a path stays text: no markup, and no control codes."""
+"""The commands' output. Whatever came from a session or a path stays text: no markup, and no control codes."""
 
+import errno
 import json
+import os
+import stat
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import msgspec
 
-from bridge.records.reports import Reports
+from bridge.reports import Reports
 from jev_transform.config.environment import load_settings
 from jev_transform.config.settings import Settings
 from jev_transform.log import Level, Log
@@ -33,7 +37,7 @@ def say(*lines: str) -> None:
 
 
 def say_text(text: str) -> None:
-    """For a text whose own newlines and tabs are to stay."""
+    """Prints a text, and keeps its newlines and tabs."""
     print(_encodable(printable(text, lines=True), sys.stdout))
 
 
@@ -41,8 +45,14 @@ def complain(text: str) -> None:
     print(f"jev-compaction: {_encodable(printable(text), sys.stderr)}", file=sys.stderr)
 
 
+def is_closed_pipe(error: Exception) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and is_invalid)
+
+
 def settings_with_complaints() -> Settings:
-    """The user's settings, after a line on stderr for each that is wrong."""
+    """Returns the user's settings, after a line on stderr for each that is wrong."""
     settings, complaints = load_settings()
     for complaint in complaints:
         complain(complaint)
@@ -62,7 +72,7 @@ def logger(debug: bool) -> Log:
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A column whose name starts with `>` is aligned to the right. One that starts with `=` is never wrapped."""
+    """Prints a table. A column whose name starts with `>` is aligned right, and one with `=` is never wrapped."""
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False)
@@ -81,3 +91,15 @@ def show_json(value: object) -> None:
 def _encodable(text: str, stream: TextIO) -> str:
     """Replaces what the stream's encoding lacks, as a pipe's may on Windows."""
     return text.encode(stream.encoding, "replace").decode(stream.encoding)
+
+
+OWNER_ONLY = 0o600
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Writes a file that only its owner can read, since the source may have been hidden by its folder."""
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, OWNER_ONLY)) as file:
+        # A file that was there already keeps its mode, and a device such as /dev/stdout must keep it.
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            path.chmod(OWNER_ONLY)
+        file.write(data)

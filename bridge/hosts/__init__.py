@@ -1,20 +1,26 @@
-"""One module for each host. Each one defines `HOST`, and is imported only when it is needed."""
+"""What we need to know of a host. Each host's module defines its `HOST`, and is imported only when it is needed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import Raw
 
-from jev_transform.conversation.transcript import Kind, Message
 from jev_transform.errors import InputError
+from jev_transform.formats.dialects import Dialect
 from jev_transform.provider.model import Model
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.cuts import Edit
-from jev_transform.store.recall_text import PageSize
+from jev_transform.sessions.cuts import Abilities, Edit
+from jev_transform.store.recall import PageSize
+from jev_transform.transcript.messages import Message
 
-NAMES = ("opencode", "opencode2", "claude-code", "pi", "dsh", "codex")
+NAMES = {
+    "opencode": "opencode.first",
+    "opencode2": "opencode.second",
+    "claude-code": "claude_code",
+    **{name: name for name in ("pi", "dsh", "codex")},
+}
+"""Each host's name, with its module."""
 
 
 class Recording(NamedTuple):
@@ -26,6 +32,8 @@ class Recording(NamedTuple):
     """The file's JSON values again, with these edits applied to the last stretch."""
     note: str = ""
     """What the user should know about how the file was read."""
+    conversations: tuple["Recording", ...] = ()
+    """Where a file holds several, each on its own. They are also its stretches, with no summary between them."""
 
 
 class Setup(NamedTuple):
@@ -40,6 +48,8 @@ class Setup(NamedTuple):
     """Makes us the host's compaction engine (True), or brings its own engine back (False)."""
     faults: Callable[[Path | None], list[str]] | None = None
     """For `doctor`: a sentence for each thing in the host's config that keeps the installed files from loading."""
+    packages: Callable[[], list[Path]] = list
+    """For `doctor`: the folders of the copies that the host's own package manager has installed."""
 
 
 class Host(NamedTuple):
@@ -51,9 +61,14 @@ class Host(NamedTuple):
     """Takes a file's JSON values (one, or one a line). None: this is not its format."""
     setup: Setup | None
     """None where another host's shim serves this one too."""
+    dialect: Dialect
+    advice: str
+    """For `replay`: how a user of this host gets the result that it shows."""
+    runs_behind_proxy: bool = False
+    """That result comes from `run`, which can do more than the host's own hooks."""
+    session_files: Callable[[], Iterable[Path]] = tuple
+    """Finds the sessions that the host has saved as files."""
     page: PageSize = PageSize()
-    kinds: Mapping[str, Kind] = {}
-    """What each of the host's own tools does. The kind of any other tool is guessed from its name."""
     read_settings: Callable[[Raw], tuple[dict[str, str], list[str]]] | None = None
     """Turns the host's own form of settings into `JEV_*` variables, with a complaint for each that has no place."""
 
@@ -61,7 +76,7 @@ class Host(NamedTuple):
 def host_named(name: str) -> Host:
     if name not in NAMES:
         raise InputError(f"This worker does not know the host {name!r}. Upgrade jev-compaction.")
-    host: Host = import_module(f"bridge.hosts.{name.replace('-', '_')}").HOST
+    host: Host = import_module(f"bridge.hosts.{NAMES[name]}").HOST
     return host
 
 

@@ -1,7 +1,6 @@
 """Claude Code: the steps that its shim sends, and its JSONL transcripts. Both hold Anthropic's content blocks."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
@@ -13,47 +12,17 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from bridge.hosts import Host, Recording, Setup
-from bridge.hosts.opencode_model import seconds_in
-from jev_transform.conversation.kinds import guessed_kind
-from jev_transform.conversation.transcript import Kind, Media, Message, Usage
-from jev_transform.library.blocks import Block, as_blocks, changed_blocks
-from jev_transform.library.steps import Role, Row, Step, changed_parts, steps_in
-from jev_transform.provider.model import Model
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.formats.blocks import Block, as_blocks, changed_blocks
+from jev_transform.formats.dialects import CLAUDE_CODE
+from jev_transform.formats.steps import Role, Row, Step, changed_parts, steps_in
+from jev_transform.formats.usage import Reported
+from jev_transform.provider.model import Model, seconds_in
+from jev_transform.sessions.cuts import Abilities, Action, Edit
+from jev_transform.transcript.messages import Media, Message
 
-KINDS = {
-    **dict.fromkeys(["Read", "NotebookRead"], Kind.READ),
-    **dict.fromkeys(["Grep", "Glob", "LS"], Kind.SEARCH),
-    **dict.fromkeys(["WebFetch", "WebSearch"], Kind.WEB),
-    **dict.fromkeys(["Bash", "PowerShell"], Kind.COMMAND),
-    **dict.fromkeys(["Edit", "MultiEdit", "Write", "NotebookEdit"], Kind.EDIT),
-    **dict.fromkeys(["TodoWrite", "TaskList"], Kind.TODO),
-    **dict.fromkeys(["Agent", "Task", "TaskOutput"], Kind.SUBAGENT),
-    **dict.fromkeys(["AskUserQuestion", "ExitPlanMode"], Kind.QUESTION),
-    "Skill": Kind.SKILL,
-}
 PLUGIN_FILES = (".claude-plugin/plugin.json", "hooks/hooks.json", "hooks/register.ts", "hooks/steps.ts")
 NO_MODEL = "<synthetic>"
 """Named as the author of notices, such as an API error, that look like replies."""
-
-# How the host begins the messages that it writes in the user's place.
-_HOST_NOTE = re.compile(
-    r"\s*(?:<(?:task-notification|teammate-message|system-reminder|local-command-\w+|bash-std(?:out|err))\b"
-    r"|\[Request interrupted by user|This session is being continued from a previous conversation)"
-)
-
-
-class _Usage(Struct):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-
-    def usage(self) -> Usage | None:
-        cached = self.cache_read_input_tokens or 0
-        prompt = self.input_tokens + cached + (self.cache_creation_input_tokens or 0)
-        return Usage(prompt=prompt, cached=cached, output=self.output_tokens) if prompt else None
 
 
 class _Message(Struct):
@@ -61,7 +30,7 @@ class _Message(Struct):
     content: str | list[Block]
     id: str | None = None
     model: str = ""
-    usage: _Usage | None = None
+    usage: Reported | None = None
 
 
 class _Line(Struct, rename="camel"):
@@ -79,6 +48,8 @@ class _Step(_Message):
 
     fixed: bool = False
     """Its results come with something, such as an image, that neither a rebuilt row nor the archive could hold."""
+    reminded: bool = False
+    """The host's reminders follow its results, and would be lost with it."""
     media: tuple[Media, ...] = ()
     directory: str = ""
 
@@ -97,9 +68,11 @@ _step_decoder = msgspec.json.Decoder(_Step)
 def read_message(raw: Raw) -> Message:
     sent = _step_decoder.decode(raw)
     steps = steps_in([_row(0, sent)])
-    message = _neutral(steps[0]) if steps else Message(role=sent.role)
+    message = steps[0].message(CLAUDE_CODE) if steps else Message(role=sent.role)
     calls = tuple(replace(call, carries_rules=sent.fixed) for call in message.calls)
-    return replace(message, calls=calls, media=sent.media, directory=sent.directory)
+    return replace(
+        message, calls=calls, media=sent.media, directory=sent.directory, opaque=message.opaque or sent.reminded
+    )
 
 
 def read_model(raw: Raw) -> Model:
@@ -120,16 +93,6 @@ def read_recording(values: list[Any]) -> Recording | None:
     steps = [steps_in(rows) for rows in stretches]
     messages = [[_recorded(step, lines) for step in stretch] for stretch in steps]
     return Recording(messages, lambda edits: _rewritten(values, lines, steps[-1], edits))
-
-
-def _kind_of(use: Block) -> Kind:
-    return KINDS.get(use.name) or guessed_kind(use.name, use.input)
-
-
-def _neutral(step: Step) -> Message:
-    message = step.message(_kind_of)
-    is_note = message.role == "user" and bool(message.texts) and all(map(_HOST_NOTE.match, message.texts))
-    return replace(message, from_host=is_note)
 
 
 def _row(number: int, message: _Message) -> Row:
@@ -179,7 +142,7 @@ def _name_of(block: Block, line: _Line) -> Hashable:
 
 def _recorded(step: Step, lines: dict[int, _Line]) -> Message:
     first, ended = lines[step.first.number], lines[step.parts[-1].row].message
-    message, begun = _neutral(step), first.timestamp
+    message, begun = step.message(CLAUDE_CODE), first.timestamp
     return replace(
         message,
         from_host=message.from_host or first.is_compact_summary,
@@ -211,16 +174,21 @@ def _rewritten(values: list[Any], lines: dict[int, _Line], steps: list[Step], ed
     return kept
 
 
+def config_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
 def shim_files(project: Path | None) -> dict[Path, str]:
-    """Claude Code loads a plugin that it finds in a skills folder, so its settings need no change."""
-    config = project / ".claude" if project else Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    """Returns the plugin's files. Claude Code loads it from a skills folder, with no change to its settings."""
+    config = project / ".claude" if project else config_folder()
     return {config / "skills" / "jev-compaction" / name: f"claude-code/{name}" for name in PLUGIN_FILES}
 
 
 HOST = Host(
-    # Taking a row out would take the reminders that follow it too.
+    # Taking a row out would take the reminders that follow it too, so only a whole step with none can go.
     Abilities(
-        actions=frozenset({Action.SHAPE, Action.TRUNCATE, Action.DROP_REASONING, Action.RESTORE}),
+        actions=frozenset({Action.SHAPE, Action.TRUNCATE, Action.DROP_REASONING, Action.DROP_MESSAGE, Action.RESTORE}),
+        keeps_record=False,
         stores_cuts=True,
         loses_originals=True,
     ),
@@ -228,5 +196,8 @@ HOST = Host(
     read_model,
     read_recording,
     Setup("claude", shim_files),
-    kinds=KINDS,
+    dialect=CLAUDE_CODE,
+    advice="Claude Code gets this result under `jev-compaction run claude`. The plugin acts only at a compaction.",
+    runs_behind_proxy=True,
+    session_files=lambda: config_folder().glob("projects/*/*.jsonl"),
 )

@@ -1,9 +1,10 @@
 """Codex CLI's rollouts, for `prune` and `replay`. They hold OpenAI Responses items. There is no plugin for Codex."""
 
-import re
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
@@ -11,24 +12,12 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from bridge.hosts import Host, Recording
-from jev_transform.conversation.kinds import guessed_kind
-from jev_transform.conversation.transcript import Call, Kind, Message, Status, Usage
 from jev_transform.errors import InputError
-from jev_transform.library.formats import PROVIDERS
-from jev_transform.library.steps import Row, Step, changes_by_row, steps_in
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.cuts import Action, Edit
-
-KINDS = {
-    **dict.fromkeys(["shell_command", "write_stdin"], Kind.COMMAND),
-    "view_image": Kind.READ,
-    "request_user_input": Kind.QUESTION,
-}
-
-_OWN_NOTE = re.compile(r"# AGENTS\.md instructions|<(?:environment_context|user_instructions|turn_aborted)>")
-_FAILURE = re.compile(
-    r"(?:Chunk ID: .*\nWall time: .*\n)?(?:Process exited with code|Exit code:) -?[1-9]|apply_patch verification failed"
-)
+from jev_transform.formats.dialects import CODEX
+from jev_transform.formats.providers import PROVIDERS
+from jev_transform.formats.steps import Row, Step, changes_by_row, steps_in
+from jev_transform.sessions.cuts import Abilities, Action, Edit
+from jev_transform.transcript.messages import Message, Usage
 
 
 class _Line(Struct):
@@ -121,23 +110,16 @@ def _messages(items: list[_Item]) -> list[Message]:
 def _message(step: Step, items: list[_Item]) -> Message:
     """`items` are those from the step's first up to the next step."""
     first = items[0]
-    message = step.message(lambda use: KINDS.get(use.name) or guessed_kind(use.name, use.input))
+    message = step.message(CODEX)
     if message.role == "user":
-        from_host = bool(message.texts) and all(map(_OWN_NOTE.match, message.texts))
-        return replace(message, time=first.time, from_host=from_host)
+        return replace(message, time=first.time)
     return replace(
         message,
-        calls=tuple(map(_with_status, message.calls)),
         time=first.time,
         directory=first.context.cwd,
         model=first.context.model,
         usage=next((item.usage for item in items if item.usage), None),
     )
-
-
-def _with_status(call: Call) -> Call:
-    """An output has no field for a failure, so Codex says it in the first lines."""
-    return replace(call, status=Status.FAILED) if _FAILURE.match(call.result) else call
 
 
 def _rewritten(values: list[Any], items: list[_Item], edits: Sequence[Edit]) -> list[Any]:
@@ -160,4 +142,14 @@ def _no_plugin(raw: Raw) -> NoReturn:
 
 
 # Nearly every call hangs on a reasoning item, which OpenAI refuses without it, so no call is removed.
-HOST = Host(Abilities(actions=frozenset({Action.SHAPE, Action.TRUNCATE})), _no_plugin, _no_plugin, read_recording, None)
+HOST = Host(
+    Abilities(actions=frozenset({Action.SHAPE, Action.TRUNCATE})),
+    _no_plugin,
+    _no_plugin,
+    read_recording,
+    None,
+    CODEX,
+    advice="Codex gets this result under `jev-compaction run codex`.",
+    runs_behind_proxy=True,
+    session_files=lambda: Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").glob("sessions/**/*.jsonl"),
+)

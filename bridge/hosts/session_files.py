@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import zstandard
 
-from bridge.hosts import NAMES, Host, Recording, host_named
-from bridge.hosts.nesting import check_depth, too_deep
+from bridge.hosts import NAMES, Host, Recording, host_named, message_lists
+from bridge.hosts.reading import check_depth, too_deep
 from jev_transform.errors import InputError
 
 LARGEST_FILE = 256 * 2**20
@@ -45,14 +45,17 @@ def read_session(data: bytes, name: str) -> tuple[Host, Recording]:
     try:
         values, note = _json_values(_decoded(data, name), name)
         check_depth(values, name)
-        for host in map(host_named, NAMES):
+        for host in (*map(host_named, NAMES), message_lists.HOST):
             if recording := host.read_recording(values):
                 return host, recording._replace(note=note or recording.note)
     except RecursionError:
         raise too_deep(name) from None
     except (msgspec.ValidationError, ValueError, OverflowError) as error:
         raise InputError(f"{name} has a message that we cannot read: {error}.") from None
-    raise InputError(f"{name} is JSON, but not a session of opencode, Pi, Claude Code, DeepSeek Harness or Codex.")
+    raise InputError(
+        f"{name} is JSON, but not a session of opencode, Pi, Claude Code, DeepSeek Harness or Codex, "
+        "or a list of Anthropic or OpenAI messages."
+    )
 
 
 def _unpacked(file: BufferedReader) -> tuple[bytes, bool]:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from jev_transform.conversation.transcript import Message, written_in
 from jev_transform.evidence.quotes import lines_in, names_in
+from jev_transform.transcript.messages import Message, written_in
 
 Place = tuple[int, int]
 """A message's index, and a call's within it."""
@@ -23,7 +23,7 @@ class Need(NamedTuple):
 
 
 def needs_of(messages: Sequence[Message]) -> list[list[Need]]:
-    """One list for each message."""
+    """Returns what each message needed."""
     said: set[str] = set()
     sources: dict[str, list[Place]] = defaultdict(list)
     needs = []

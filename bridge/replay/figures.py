@@ -26,7 +26,9 @@ class Figures(Struct, frozen=True):
     """Among sessions whose edits quoted at least twenty lines."""
     cache_breaks: int
     overflows: int
+    """The summaries at `JEV_CONTEXT_LIMIT`."""
     jev_requests: int
+    dollars: float
 
 
 class Loss(Struct, frozen=True):
@@ -38,7 +40,7 @@ class Loss(Struct, frozen=True):
 
 
 def losses(runs: Sequence[Run]) -> list[Loss]:
-    """The greatest first."""
+    """Returns what was needed after its cut, by file or call, the greatest first."""
     run = Run.joined(runs)
     counts = Counter(zip(run.lost_from, (need.kind for need in run.lost), strict=True))
     return [Loss(each, counts[each, "name"], counts[each, "line"]) for each, _ in Counter(run.lost_from).most_common()]
@@ -61,6 +63,7 @@ def figures(runs: Sequence[Run], unpruned: Sequence[Run], jev_requests: int = 0)
         cache_breaks=sum(point.broke_cache for point in ours.points),
         overflows=ours.overflows,
         jev_requests=jev_requests,
+        dollars=round(ours.cost, 4),
     )
 
 

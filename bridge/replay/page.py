@@ -6,17 +6,18 @@ from html import escape
 from itertools import accumulate
 
 from bridge.replay.comparison import NO_PLUGIN, OURS, Comparison
-from bridge.replay.figures import figures
-from jev_transform.conversation.transcript import well_formed
+from bridge.replay.verdict import figures_of
+from bridge.reports.wording import dollars
 from jev_transform.privacy.masking import masked, printable, shareable
-from jev_transform.provider.model import Model
+from jev_transform.transcript.messages import well_formed
 
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM, RIGHT = 520, 260, 56, 12, 40, 12
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1d2330; background: #fff; max-width: 1080px;
   margin: 24px auto; padding: 0 16px }
-h1 { font-size: 22px; margin: 0 } h2 { font-size: 17px; margin: 24px 0 2px; overflow-wrap: anywhere }
+h1 { font-size: 22px; margin: 0 0 6px } summary { cursor: pointer; overflow-wrap: anywhere }
+.session { margin-top: 10px; padding-top: 10px; border-top: 1px solid #e4e7ee }
 p { margin: 2px 0; color: #505a6e } figcaption { font-weight: 600; margin-top: 10px }
 .charts { display: flex; flex-wrap: wrap; gap: 0 24px } figure { flex: 1 1 420px; margin: 0 }
 svg { width: 100% } svg text { font-size: 12px; fill: #505a6e } .grid { stroke: #e4e7ee }
@@ -30,30 +31,35 @@ td:nth-child(4), th:nth-child(4) { text-align: right }
 """
 
 
-def page(comparisons: Sequence[Comparison], model: Model, assumptions: str, secrets: tuple[str, ...] = ()) -> str:
-    sections = "\n".join(_section(comparison, model, secrets) for comparison in comparisons)
+def page(comparisons: Sequence[Comparison], verdict: Sequence[str], method: str, secrets: tuple[str, ...] = ()) -> str:
+    """Returns the page: the verdict, and then the sessions, those that save most first."""
+    ranked = sorted(comparisons, key=lambda each: each.runs[OURS].cost - each.runs[NO_PLUGIN].cost)
+    sections = "\n".join(_section(each, secrets, is_open=len(ranked) == 1) for each in ranked)
+    total, *rest = (escape(printable(line)) for line in [*verdict, method])
     return well_formed(f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>jev-compaction replay</title><style>{STYLE}</style></head>
-<body><h1>jev-compaction replay</h1><p>{escape(assumptions)}</p>
+<body><h1>{total}</h1>{"".join(f"<p>{line}</p>" for line in rest)}
 {sections}
 </body></html>
 """)
 
 
-def _section(comparison: Comparison, model: Model, secrets: tuple[str, ...]) -> str:
+def _section(comparison: Comparison, secrets: tuple[str, ...], *, is_open: bool) -> str:
     runs = [comparison.runs[NO_PLUGIN], comparison.runs[OURS]]
-    result = figures(runs[1:], runs[:1])
+    result, saved = figures_of([comparison], OURS), runs[0].cost - runs[1].cost
     sizes = [[float(point.tokens) for point in run.points] for run in runs]
-    costs = [list(accumulate(point.cost * model.input_price / 1e6 for point in run.points)) for run in runs]
+    costs = [list(accumulate(point.dollars for point in run.points)) for run in runs]
     rows = "".join(
         _row("td", [made.request + 1, masked(title, secrets), cut.verdict, f"{cut.freed:,}", cut.reason])
         for made in comparison.new_cuts
         for title, cut in made.cuts
     )
     table = f"<table>{_row('th', ['Request', 'Call', 'Cut', 'Tokens freed', 'Why'])}{rows}</table>"
-    return f"""<h2>{escape(shareable(comparison.name, secrets))}</h2>
+    cuts = f"<details><summary>Every cut</summary>{table}</details>" if rows else "<p>No cut was worth making.</p>"
+    return f"""<details class="session"{" open" * is_open}><summary><strong>{dollars(saved)}</strong> saved of
+{dollars(runs[0].cost)} in {escape(shareable(comparison.name, secrets))}</summary>
 <p>{result.bill:.0%} of the bill and {result.sent:.0%} of the tokens, keeping {result.names_kept:.0%} of the names
 and {result.lines_kept:.0%} of the lines that later replies needed.</p>
 <div class="charts">
@@ -61,12 +67,12 @@ and {result.lines_kept:.0%} of the lines that later replies needed.</p>
 {_chart("Cumulative input cost", costs, lambda dollars: f"${dollars:,.2f}", comparison)}
 </div>
 <p><span class="plain">━ {NO_PLUGIN}</span><span class="ours">━ {OURS}</span><span class="commit">┆ new cuts</span></p>
-{table if rows else "<p>No cut was worth making.</p>"}"""
+{cuts}</details>"""
 
 
 def _chart(title: str, series: list[list[float]], label: Callable[[float], str], comparison: Comparison) -> str:
     count = max(2, *map(len, series))
-    levels = _ticks(max((value for values in series for value in values), default=1))
+    levels = _ticks(max((value for values in series for value in values), default=1) or 1)
 
     def x(request: float) -> str:
         return f"{LEFT + (WIDTH - LEFT - RIGHT) * request / (count - 1):.1f}"

@@ -1,29 +1,27 @@
 """The provider's side of a replay: what each request costs, and whether it still holds what the reply needed."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bridge.replay.counts import ASSUMED_PRICE, Counts, counts_of
 from bridge.replay.evidence import Need, Place
-from jev_transform.conversation.history import title_of
-from jev_transform.conversation.transcript import (
+from jev_transform.provider.model import Model, cache_life_s, has_breakpoints, read_share, write_share
+from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.timing.summary import summary_tokens, writing_cost
+from jev_transform.transcript.history import title_of
+from jev_transform.transcript.messages import (
     CALL_OVERHEAD_TOKENS,
-    SYSTEM_TOKENS,
     Message,
     Usage,
-    input_tokens,
-    message_tokens,
-    prose_tokens,
     result_tokens,
     tokens_in,
 )
-from jev_transform.provider.model import Model, cache_life_s, has_breakpoints, read_share, write_share
-from jev_transform.sessions.cuts import Action, Edit
 
 MODELS = {
-    "breakpoint": Model(id="claude", input_price=3, cache_read_price=0.3, cache_write_price=3.75),
+    "breakpoint": Model(id="claude-4-6", input_price=3, cache_read_price=0.3, cache_write_price=3.75),
     "prefix": Model(id="gpt", input_price=3, cache_read_price=0.3),
     "bound": Model(id="claude-5-1", input_price=3, cache_read_price=0.3, cache_write_price=3.75),
     "claude-5": Model(id="claude-5-5", input_price=3, cache_read_price=0.15, cache_write_price=3.75),
@@ -31,7 +29,14 @@ MODELS = {
     "deepseek": Model(id="deepseek", input_price=3, cache_read_price=0.06),
 }
 
-Policy = Callable[[Sequence[Message], int], Awaitable[list[Edit]]]
+STAYS_CACHED = 15_000
+"""The tools and the start of the system prompt have a cache mark of their own, which no cut disturbs."""
+MOST_OUTSIDE = 0.4
+"""Unless they are small, the tools and the system prompt take no more than this share of the limit."""
+LEAST_HIT = 0.8
+"""A recorded request that found less than this share of the last one in the cache was a miss."""
+
+Policy = Callable[[Sequence[Message], int], list[Edit]]
 """The edits for a history, at a time in milliseconds."""
 
 _Edits = dict[tuple[int, int | None], Edit]
@@ -46,6 +51,7 @@ class Point(NamedTuple):
     cost: float
     """In plain input tokens."""
     broke_cache: bool
+    dollars: float
 
 
 @dataclass
@@ -54,8 +60,9 @@ class Run:
     kept: list[Need] = field(default_factory=list)
     lost: list[Need] = field(default_factory=list)
     overflows: int = 0
+    """How often the history outgrew the limit, and was summarised."""
     fetching: float = 0
-    """What it would cost to fetch the lost needs back, in plain input tokens."""
+    """What it would cost to fetch the lost needs back, in dollars."""
     lost_from: list[str] = field(default_factory=list)
     """For each lost need, the file that it was in, or else the call."""
 
@@ -72,38 +79,58 @@ class Run:
 
     @property
     def cost(self) -> float:
-        return sum(point.cost for point in self.points)
+        """In dollars."""
+        return sum(point.dollars for point in self.points)
 
     @property
     def tokens(self) -> int:
         return sum(point.tokens for point in self.points)
 
 
-async def play(messages: Sequence[Message], needs: Sequence[list[Need]], policy: Policy, model: Model) -> Run:
-    """One stretch. It ends early where it outgrows the model's limit, since the host would summarise."""
-    run, wire = Run(), _Wire()
-    last_time, fetched = 0, _Fetched(messages, model)
+def play(
+    messages: Sequence[Message], needs: Sequence[list[Need]], policy: Policy, model: Model, counts: Counts | None = None
+) -> Run:
+    """Plays one stretch. Where it outgrows the model's limit, the host's summary is paid for, and it goes on.
+
+    With recorded `counts`, a request costs what it really did, less what was left out. Otherwise all is simulated.
+    """
+    counts = counts or counts_of(messages)
+    run, wire, fetched = Run(), _Wire(counts), _Fetched(messages, model, counts.rate)
+    price, read = (model.input_price or ASSUMED_PRICE) / 1e6, read_share(model)
+    last_time = 0
     for index, reply in enumerate(messages):
-        # The replies that a summary keeps follow it, but were requested before it.
-        is_kept = reply.time is not None and reply.time < (messages[0].time or 0)
-        if index and reply.role == "assistant" and not is_kept:
-            now = reply.time or last_time
-            unchanged = wire.take(await policy(wire.messages, now), keeps_prefix=not has_breakpoints(model))
-            if 0 < model.context_limit < wire.tokens:
-                run.overflows = 1
-                break
-            warm = bool(run.points) and now - last_time <= cache_life_s(model) * 1000
-            cached = 0 if not warm else run.points[-1].tokens if unchanged is None else unchanged
-            cost = cached * read_share(model) + (wire.tokens - cached) * write_share(model)
-            run.points.append(Point(index, wire.tokens, cost, warm and unchanged is not None))
+        if index in counts.sizes:
+            now, cost, recorded = reply.time or last_time, 0.0, counts.usages.get(index)
+            unchanged = wire.take(policy(wire.messages, now), keeps_prefix=not has_breakpoints(model))
+            if 0 < model.context_limit < wire.tokens and index > wire.start + 2:
+                run.overflows, cost = run.overflows + 1, writing_cost(wire.tokens, read)
+                unchanged = wire.summarise(model.context_limit)
+            is_warm = bool(run.points) and now - last_time <= cache_life_s(model) * 1000
+            last = run.points[-1] if run.points else None
+            cached = min(wire.tokens, _cached(recorded, last, counts, unchanged, is_warm=is_warm))
+            cost += cached * read + (wire.tokens - cached) * write_share(model)
+            run.points.append(Point(index, wire.tokens, cost, is_warm and unchanged is not None, cost * price))
             lost = [need for need in needs[index] if not wire.holds(need)]
             run.kept += [need for need in needs[index] if need not in lost]
             run.lost += lost
             run.lost_from += [_source_of(need, messages) for need in lost]
-            run.fetching += fetched.cost(lost, wire.tokens, is_cached=warm and unchanged is None)
-            reply, last_time = replace(reply, model=model.id, usage=Usage(prompt=wire.tokens, cached=cached)), now
-        wire.append(reply)
+            run.fetching += price * fetched.cost(lost, wire.tokens, is_cached=is_warm and unchanged is None)
+            usage = replace(recorded or Usage(prompt=0), prompt=wire.tokens, cached=cached)
+            reply, last_time = replace(reply, model=model.id, usage=usage), now
+        wire.messages.append(reply)
     return run
+
+
+def _cached(recorded: Usage | None, last: Point | None, counts: Counts, unchanged: int | None, *, is_warm: bool) -> int:
+    """Returns the tokens that come from the cache. `unchanged` is what a change to old messages has left of it."""
+    if not last:
+        return recorded.cached if recorded else 0
+    usable = last.tokens if unchanged is None else unchanged
+    if not recorded:
+        return usable if is_warm else 0
+    if unchanged is None and recorded.cached >= LEAST_HIT * counts.sizes[last.message]:
+        return max(0, recorded.cached - counts.sizes[last.message] + last.tokens)
+    return min(recorded.cached, usable)
 
 
 def _source_of(need: Need, messages: Sequence[Message]) -> str:
@@ -114,8 +141,9 @@ def _source_of(need: Need, messages: Sequence[Message]) -> str:
 class _Fetched:
     """The results that the model would have fetched back. Each then stays in every later request."""
 
-    def __init__(self, messages: Sequence[Message], model: Model) -> None:
-        self._messages, self._read, self._write = messages, read_share(model), write_share(model)
+    def __init__(self, messages: Sequence[Message], model: Model, rate: float) -> None:
+        self._messages, self._read, self._write = messages, rate * read_share(model), rate * write_share(model)
+        self._rate = rate
         self._places: set[Place] = set()
         self._tokens = 0
 
@@ -128,28 +156,31 @@ class _Fetched:
                 self._places.add((at, place))
                 self._tokens += result_tokens(self._messages[at].calls[place]) + CALL_OVERHEAD_TOKENS
         if self._tokens > before:
-            cost += (request_tokens + before) * self._read + (self._tokens - before) * self._write
+            cost += (request_tokens / self._rate + before) * self._read + (self._tokens - before) * self._write
         return cost
 
 
 class _Wire:
     """The history as the provider gets it."""
 
-    def __init__(self) -> None:
+    def __init__(self, counts: Counts) -> None:
         self.messages: list[Message] = []
-        self._sizes: list[int] = []
+        self.start = 0
+        """The first message after the newest summary."""
+        self._counts = counts
+        self._saved: dict[int, int] = {}
+        self._left_out = 0.0
         self._edits: _Edits = {}
         self._last: list[Edit] = []
         self._sent = 0
-        self.tokens = SYSTEM_TOKENS
 
-    def append(self, message: Message) -> None:
-        self.messages.append(message)
-        self._sizes.append(message_tokens(message))
-        self.tokens += self._sizes[-1]
+    @property
+    def tokens(self) -> int:
+        whole = self._counts.sizes[len(self.messages)]
+        return max(self._outside(), round(whole - self._counts.rate * self._left_out))
 
     def take(self, edits: list[Edit], *, keeps_prefix: bool) -> int | None:
-        """Applies a request's edits. If they change what was sent before: the tokens that stay cached."""
+        """Applies a request's edits. If they change what was sent before, returns the tokens that stay cached."""
         last, sent = self._last, self._sent
         self._last, self._sent = list(edits), len(self.messages)
         # As a rule the edits only gain new ones at their end, and that is quick to see.
@@ -157,25 +188,50 @@ class _Wire:
         for edit in gone:
             del self._edits[edit.message, edit.call]
         self._edits.update(((edit.message, edit.call), edit) for edit in new)
-        changed = {edit.message for edit in (*gone, *new)}
+        changed = {edit.message for edit in (*gone, *new) if edit.message >= self.start}
         for index in changed:
-            before, self._sizes[index] = self._sizes[index], self._size(index)
-            self.tokens += self._sizes[index] - before
-        if min(changed, default=sent) >= sent:
+            self._set_saved(index, self._saved_in(index))
+        if (first := min(changed, default=sent)) >= sent:
             return None
-        return SYSTEM_TOKENS + (sum(self._sizes[: min(changed)]) if keeps_prefix else 0)
+        if not keeps_prefix:
+            return self._outside()
+        sizes = self._counts.history.sizes
+        later = sum(sizes[at] - self._saved.get(at, 0) for at in range(first, len(self.messages)))
+        return max(self._outside(), self.tokens - round(self._counts.rate * later))
+
+    def summarise(self, limit: int) -> int:
+        """Replaces all but the newest message with a summary. Returns the tokens that stay cached."""
+        self.start, own = len(self.messages) - 1, round(summary_tokens(limit) / self._counts.rate)
+        for index in range(self.start):
+            self._set_saved(index, self._counts.history.sizes[index] - (0 if index else own))
+        # A recorded count can include history that the recording does not show, which a summary replaces too.
+        unseen = self.tokens / self._counts.rate - own - self._counts.history.sizes[self.start]
+        self._left_out += max(0, unseen - max(self._outside(), MOST_OUTSIDE * limit) / self._counts.rate)
+        nothing = Message(role="user", from_host=True)
+        newest = replace(self.messages[-1], usage=None)
+        self.messages = [replace(nothing, other_tokens=own), *[nothing] * (self.start - 1), newest]
+        return self._outside()
 
     def holds(self, need: Need) -> bool:
-        edits = (self._edits.get(place) or self._edits.get((place[0], None)) for place in need.sources)
+        places = (place for place in need.sources if place[0] >= self.start)
+        edits = (self._edits.get(place) or self._edits.get((place[0], None)) for place in places)
         return any(not e or e.action is Action.DROP_REASONING or need.text in (e.text or "") for e in edits)
 
-    def _size(self, index: int) -> int:
-        message, whole = self.messages[index], self._edits.get((index, None))
+    def _outside(self) -> int:
+        """Returns the part of the system prompt and tools that stays cached whatever happens to the history."""
+        first, size = next(iter(self._counts.sizes.items()))
+        return min(STAYS_CACHED, max(0, size - round(self._counts.rate * self._counts.history.starts[first])))
+
+    def _set_saved(self, index: int, saved: int) -> None:
+        self._left_out += saved - self._saved.get(index, 0)
+        self._saved[index] = saved
+
+    def _saved_in(self, index: int) -> int:
+        history, whole = self._counts.history, self._edits.get((index, None))
         if whole and whole.action is Action.DROP_MESSAGE:
-            return 0
-        size = prose_tokens(replace(message, reasoning=()) if whole else message)
-        for place, call in enumerate(message.calls):
-            edit = self._edits.get((index, place))
-            if not edit or edit.text is not None:
-                size += input_tokens(call) + (tokens_in(edit.text or "") if edit else result_tokens(call))
-        return size
+            return history.sizes[index]
+        saved = history.reasoning_sizes.get(index, 0) if whole else 0
+        for entry in history.by_message[index]:
+            if edit := self._edits.get((index, entry.place)):
+                saved += entry.tokens + (entry.input_tokens if edit.text is None else -tokens_in(edit.text))
+        return saved

@@ -8,12 +8,14 @@ import re
 import msgspec
 from msgspec import Raw, Struct
 
-from bridge.hosts.nesting import too_deep
+from bridge.hosts.reading import too_deep
 from jev_transform.errors import InputError
 from jev_transform.log import Level
 from jev_transform.request import Trigger
 from jev_transform.sessions.cuts import Action, Edit, Restore
 
+RELEASE = "0.2.0"
+"""`make shim` copies the version here and into the shims."""
 PROTOCOL = 2
 """Raised when a shim starts to rely on frames or fields that an older worker would not understand."""
 FIRST_ACTIONS = (Action.SHAPE, Action.TRUNCATE, Action.REMOVE, Action.DROP_REASONING, Action.DROP_MESSAGE)
@@ -41,6 +43,8 @@ class Hello(Frame):
     """The edits that this shim can apply. The worker sends no other."""
     installed: bool = False
     """`jev-compaction install` wrote this shim, and so opencode has our panel too."""
+    release: str = ""
+    """The release that the shim is from. The first two did not say."""
     settings: Raw = Raw(b"null")
     """Our settings in the host's own form, which `Host.read_settings` reads."""
 
@@ -102,7 +106,7 @@ class Forget(Frame):
 
 
 class Command(Frame):
-    """A slash command inside a host. `bridge.records.slash` has the names."""
+    """A slash command inside a host. `bridge.reports.slash` has the names."""
 
     name: str
     session: str = ""
@@ -122,7 +126,7 @@ class Ready(Frame):
     disabled: bool
     shapes: bool
     unguarded: list[str]
-    """The host's tools that never write a file, and so need no `guard` frame."""
+    """The host's tools that only read, and so need no `guard` frame."""
     shells: list[str]
     may_write: str
     """A call of one of the `shells` needs none either, unless this pattern is found in its `command`, in any case."""
@@ -196,7 +200,7 @@ def decode(line: bytes | bytearray) -> FromShim:
 
 
 def id_of(line: bytes | bytearray) -> int:
-    """The id of a frame that cannot be decoded, so that its sender is not left waiting."""
+    """Returns the id of a frame that cannot be decoded, so that its sender is not left waiting."""
     match = _LEADING_ID.search(line, 0, 80)
     return int(match[1]) if match else 0
 

@@ -8,17 +8,15 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+import time
 from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
 
 from bridge.worker import frames
 from bridge.worker.answering import Worker
-from bridge.worker.housekeeping import Housekeeper
-from bridge.worker.threads import Crew
+from jev_transform.service.process import tidy_before_exit
 
-OBJECTS_BETWEEN_COLLECTIONS = 20_000
 PIECE_BYTES = 2**16
 PARTING_S = 0.5
 """When stdin ends, frames that are still being answered get this long to finish."""
@@ -37,30 +35,17 @@ def serve() -> None:
             sink.flush()
 
     # A session is very many small objects that stay, and looking among them for garbage only takes time.
-    gc.freeze()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    worker, crew = Worker(send), Crew()
-    housekeeper = Housekeeper(worker.tidy, crew.is_busy)
+    gc.set_threshold(20_000)
+    worker, answering = Worker(send), list[threading.Thread]()
     for work in filter(None, map(worker.accept, iter(partial(_next_line, source), b""))):
-        crew.start(_without_collecting(work))
+        answering = [*filter(threading.Thread.is_alive, answering), threading.Thread(target=work)]
+        answering[-1].start()
         del work  # It holds the frame, which can be a whole session, and the next one may be hours away.
-    crew.wait(PARTING_S)
-    housekeeper.finish()
+    deadline = time.monotonic() + PARTING_S
+    for thread in answering:
+        thread.join(max(0, deadline - time.monotonic()))
+    tidy_before_exit()
     os._exit(0)  # An ordinary exit would wait for a thread that is still looking up or asking the judge.
-
-
-def _without_collecting(work: Callable[[], None]) -> Callable[[], None]:
-    """A garbage collection that falls due during the work waits until the reply is sent and the frame is freed."""
-    pending = [work]
-
-    def run() -> None:
-        gc.disable()
-        try:
-            pending.pop()()
-        finally:
-            gc.enable()
-
-    return run
 
 
 def _next_line(source: BinaryIO) -> bytearray:

@@ -1,27 +1,30 @@
 """Where settings and stored data are found. A project's folder is never one of those places."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
 import platformdirs
+from msgspec.structs import replace
 
-from jev_transform.config.settings import Settings, parse_settings
+from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Role, Settings, parse_settings
 from jev_transform.errors import LedgerError, SettingsError
 
 APPLICATION = "jev-compaction"
 
 
 def settings_path() -> Path:
-    """Raises `SettingsError` for a user with no home folder."""
+    """Returns the path of the settings file. Raises `SettingsError` for a user with no home folder."""
     if folder := _own_folder(platformdirs.user_config_path):
         return folder / "env"
     raise SettingsError("There is no home folder to keep the settings in. Set HOME to an absolute path.")
 
 
 def state_folder() -> Path:
-    """Raises `LedgerError` for a user with no home folder."""
+    """Returns the folder for what we store. Raises `LedgerError` for a user with no home folder."""
     if folder := _own_folder(platformdirs.user_state_path):
         return folder
     raise LedgerError("There is no home folder to keep the cuts in. Set HOME to an absolute path.")
@@ -36,7 +39,7 @@ def _own_folder(find: Callable[..., Path]) -> Path | None:
 
 
 def file_values() -> tuple[dict[str, str], list[str]]:
-    """The variables in the settings file, and a complaint for all of it that cannot be read."""
+    """Returns the variables in the settings file, and a complaint for all of it that cannot be read."""
     try:
         path = settings_path()
     except SettingsError:
@@ -64,7 +67,7 @@ def file_values() -> tuple[dict[str, str], list[str]]:
 
 
 def load_settings(host_values: Mapping[str, str] | None = None) -> tuple[Settings, list[str]]:
-    """The settings, and a complaint for each thing that is wrong.
+    """Returns the settings, and a complaint for each thing that is wrong.
 
     The environment wins, then `host_values` (the host's own settings, under our names), then the settings file.
     """
@@ -75,3 +78,33 @@ def load_settings(host_values: Mapping[str, str] | None = None) -> tuple[Setting
         values |= {name: value for name, value in layer.items() if value.strip()}
     settings, complaints = parse_settings(values)
     return settings, unreadable + complaints
+
+
+Overrides = Mapping[str, str | int | float | bool]
+
+
+def with_tools(overrides: Overrides | None, tools: Mapping[str, Role] | None) -> Overrides:
+    """Adds what a program says that its tools are to its settings. A mistake raises `SettingsError`."""
+    if tools is not None and not isinstance(tools, Mapping):
+        raise SettingsError('tools must map the name of a tool to what it is, such as {"get_order": "reads"}.')
+    for name, role in (tools or {}).items():
+        if role not in get_args(Role):
+            raise SettingsError(f'tools[{name!r}] must be "reads", "acts", "user" or "instructions", not {role!r}.')
+    # A pattern cannot hold what separates the setting's items, so there it matches any character.
+    listed = [f"{re.sub(r'[ ,=]', '?', str(name))}={role}" for name, role in (tools or {}).items()]
+    given = dict(overrides or {})
+    return given | {"JEV_TOOLS": ",".join([*listed, str(given.get("JEV_TOOLS", ""))])} if listed else given
+
+
+def settings_with(overrides: Overrides) -> tuple[Settings, list[str]]:
+    """Lays a program's own settings over `load_settings`. A mistake in its own raises `SettingsError`."""
+    key_variable = str(overrides.get("JEV_API_KEY_ENV", ""))
+    if unknown := [name for name in overrides if name not in (*VARIABLES, *KEY_VARIABLES, key_variable)]:
+        raise SettingsError(f"There is no setting {unknown[0]}. Settings are named as in the environment: JEV_MODE.")
+    named_key = {key_variable: os.environ.get(key_variable, "")} if key_variable else {}
+    own, mistakes = parse_settings(named_key | {name: str(value) for name, value in overrides.items()})
+    if mistakes:
+        raise SettingsError(f"{mistakes[0].partition('; using')[0]}.")
+    settings, complaints = load_settings()
+    fields = {field: getattr(own, field) for name, field in VARIABLES.items() if name in overrides}
+    return replace(settings, **fields, keys={**settings.keys, **own.keys}), complaints

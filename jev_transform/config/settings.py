@@ -1,5 +1,6 @@
 """Every setting, with its default. A field's name, in capitals after `JEV_`, is its variable."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, get_args, get_type_hints
 
@@ -9,10 +10,14 @@ from msgspec import Meta, Struct
 Mode = Literal["careful", "room", "eager"]
 Strength = Literal["gentle", "normal", "strong"]
 Withheld = Literal["user", "assistant", "inputs"]
+Role = Literal["reads", "acts", "user", "instructions"]
+Roles = tuple[tuple[str, Role], ...]
+"""Patterns of tools' names, each with what such a tool is."""
 
 _Switch = Annotated[bool, Meta(description="1 or 0")]
 _Count = Annotated[int, Meta(ge=0, le=10**9, description="a whole number, 0 or more")]
 _Positive = Annotated[int, Meta(ge=1, le=10**9, description="a whole number, 1 or more")]
+_Tokens = Annotated[int, Meta(ge=0, le=10**9, description="a number of tokens, such as 200000 or 200k")]
 _Bytes = Annotated[int, Meta(ge=0, le=10**15, description="a whole number, 0 or more")]
 _Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
 _Shape = Annotated[bool | Literal["jev"], Meta(description="1, 0 or jev")]
@@ -23,6 +28,13 @@ _Categories = Annotated[
         description="a comma-separated list of user, assistant and inputs, or none",
     ),
 ]
+_Roles = Annotated[
+    str,
+    Meta(
+        pattern=rf"\A(?:[^\s,=]+ *= *(?:{'|'.join(get_args(Role))})(?:[ ,]+|\Z))+\Z",
+        description="a comma-separated list of TOOL=reads, TOOL=acts, TOOL=user or TOOL=instructions",
+    ),
+]
 _VariableName = Annotated[str, Meta(pattern=r"\A[A-Za-z_]\w*\Z", description="the name of a variable, or none")]
 
 USUALLY_PINNED = 6
@@ -30,9 +42,12 @@ SHORTEST_KEY = 8
 NONE = "none"
 """Says "nothing" where an empty value would mean "unset"."""
 KEY_VARIABLES = ("TYPESAFE_API_KEY", "OPENJEV_API_KEY", "OPENROUTER_API_KEY", "JEFF_API_KEY", "JEV_API_KEY")
+_PASSWORD_IN_URL = re.compile(r"(?:://[^:/]*:(?=.*@)|password=)([^@&]+)")
+_ROLE = re.compile(r"([^\s,=]+) *= *(\w+)")
 _SWITCH_WORDS = {"yes": "1", "on": "1", "no": "0", "off": "0"}
 _WHEN_MISTYPED: dict[str, object] = {
     "state_include_text": False,
+    "memory": False,
     "withhold": ",".join(get_args(Withheld)),
     "api_key_env": NONE,
 }
@@ -54,6 +69,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     compaction_debug: _Switch = False
     compaction_threshold: _Count = 15_000
     """Estimated context tokens below which nothing is cut."""
+    min_cut_tokens: _Count = 2000
+    """A cut that is made to save money must free this much."""
     trigger_ratio: _Share | None = None
     """The share of the model's window at which cutting starts. Unset, a cut is made whenever it pays."""
     preserve_recent: _Count | None = None
@@ -63,7 +80,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     truncate_head_chars: _Count = 300
     protect: str = ""
     """Comma-separated globs of tool names and paths that are never cut."""
+    tools: _Roles = ""
+    """What the user says that some tools are. Read it through `roles`."""
     context_limit: _Positive | None = None
+    budget: _Tokens = 0
+    """The size that the user wants the context to stay under, however large the window. Zero means none."""
+    fold: _Switch = True
+    """Fold old steps into a record, where the host would otherwise summarise or the budget be passed."""
+    memory: _Switch = True
+    """Store the text that a summary would put out of reach, so that it can still be recalled."""
     cache_ttl_s: _Count | None = None
     shape: _Shape = False
     """Shorten repetitive results before they are first sent: by our own rules, or by asking Jev."""
@@ -71,6 +96,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Comma-separated names of the tools whose results may be shaped. Unset, they are those that run commands."""
     shape_exclude: str = ""
     """Comma-separated names of tools whose results are never shaped."""
+    store: str = ""
+    """A `redis://` or `rediss://` URL, where named conversations keep their state in place of the ledger."""
     retention_days: _Count = 90
     """A session that has been idle for this long leaves the ledger. Zero keeps it for ever."""
     archive_max_bytes: _Bytes = 0
@@ -98,6 +125,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Write the event log to a file, as JSON lines. Unset, it is written if a file is named."""
     diagnostics_file: str = ""
     diagnostics_stderr: _Switch = False
+    diagnostics_scores: _Switch = False
+    """Add the judge's scores for each result to the event log."""
     keys: Mapping[str, str] = {}
     """API keys, by the name of their variable."""
 
@@ -111,17 +140,23 @@ class Settings(Struct, frozen=True, kw_only=True):
         return frozenset((*names_in(self.withhold), *texts)) - {NONE}
 
     @property
+    def roles(self) -> Roles:
+        return tuple(_ROLE.findall(self.tools))
+
+    @property
     def secrets(self) -> tuple[str, ...]:
         """The keys to mask. A very short one is a placeholder, and masking it would garble ordinary words."""
-        return tuple(key for key in self.keys.values() if len(key) >= SHORTEST_KEY)
+        passwords = _PASSWORD_IN_URL.findall(self.store)
+        return tuple(key for key in (*self.keys.values(), *passwords) if len(key) >= SHORTEST_KEY)
 
     def may_shape(self, tool: str, *, by_default: bool) -> bool:
-        """`by_default` is the answer for this tool when the user has listed none."""
+        """Tells whether this tool's results may be shaped. `by_default` answers if the user has listed none."""
         wanted = tool in names_in(self.shape_tools) if self.shape_tools else by_default
         return bool(self.shape) and wanted and tool not in names_in(self.shape_exclude)
 
     def __repr__(self) -> str:
-        return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in VARIABLES.values())})"
+        values = {name: getattr(self, name) for name in VARIABLES.values()} | {"store": self.store and "(set)"}
+        return f"Settings({', '.join(f'{name}={value!r}' for name, value in values.items())})"
 
 
 VARIABLES = {
@@ -136,7 +171,7 @@ def names_in(listed: str) -> list[str]:
 
 
 def parse_settings(values: Mapping[str, str]) -> tuple[Settings, list[str]]:
-    """The settings that these variables give, and one complaint for each bad value."""
+    """Returns the settings that these variables give, and one complaint for each bad value."""
     given = {name: value.strip() for name, value in values.items() if value.strip()}
     fields: dict[str, object] = {}
     complaints = []
@@ -148,7 +183,7 @@ def parse_settings(values: Mapping[str, str]) -> tuple[Settings, list[str]]:
             fields[name] = _convert(given[variable], types[name])
         except msgspec.ValidationError:
             fields[name] = _WHEN_MISTYPED.get(name, getattr(Settings(), name))
-            using = "the default" if fields[name] is None else fields[name] or 0
+            using = "the default" if fields[name] in (None, "") else fields[name] or 0
             complaints.append(f"{variable} accepts {_accepted(types[name])}; using {using}.")
     key_variables = (*KEY_VARIABLES, str(fields.get("api_key_env")))
     keys = {name: given[name] for name in key_variables if name in given}
@@ -159,6 +194,8 @@ def _convert(text: str, annotation: object) -> object:
     if annotation is str or annotation is _VariableName:
         return msgspec.convert(text, annotation)
     word = f"0{text}" if text.startswith(".") else text.lower()
+    if annotation is _Tokens and (short := re.fullmatch(r"(\d{1,9}(?:\.\d{1,6})?) ?([km])", word)):
+        word = str(round(float(short[1]) * {"k": 10**3, "m": 10**6}[short[2]]))
     if annotation in (_Switch, _Switch | None, _Shape) and word != "jev":
         return msgspec.convert(_SWITCH_WORDS.get(word, word), bool, strict=False)
     return msgspec.convert(word, annotation, strict=False)

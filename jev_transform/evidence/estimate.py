@@ -1,21 +1,23 @@
-"""The local judge: two logistic models of whether a result is used in the next thirty messages.
+"""The local judge: three logistic models of whether a result is used in the next thirty messages.
 
 One asks whether an edit will have to quote its lines, which only the whole result can serve. The other
-asks whether a name in it will be used, which an outline can. tests/fitting/fit.py writes the weights.
+asks whether a name in it will be used, which an outline can. The third is for data, which no edit quotes, and asks
+whether one of its values will be used. tests/fitting/fit.py and tests/fitting/values.py write the weights.
 """
 
 from functools import cache
-from math import log, log1p
+from math import inf, log, log1p
 from operator import mul
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.transcript import Kind
+from jev_transform.evidence.data import is_data
 from jev_transform.evidence.files import DOCUMENTS, NEVER, File
 from jev_transform.evidence.signals import Signals
+from jev_transform.transcript.history import Entry
+from jev_transform.transcript.messages import Kind
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 HALF_LIFE_MESSAGES = 8
@@ -54,6 +56,7 @@ class Features(NamedTuple):
 class Weights(NamedTuple):
     edit: Features
     use: Features
+    value: Features
 
 
 class Estimate(NamedTuple):
@@ -69,20 +72,22 @@ class Estimate(NamedTuple):
 @cache
 def shipped_weights() -> Weights:
     models = msgspec.json.decode(WEIGHTS_FILE.read_bytes(), type=dict[str, dict[str, float]])
-    return Weights(Features(**models["edit"]), Features(**models["use"]))
+    return Weights(*(Features(**models[name]) for name in Weights._fields))
 
 
 def estimate(entry: Entry, signals: Signals, weights: Weights, unknown_tool_shift: float) -> Estimate:
     values = features_of(entry, signals)
+    if is_data(entry.call):
+        return Estimate(-inf, sum(map(mul, values, weights.value)))
     shift = unknown_tool_shift if entry.call.kind is Kind.OTHER else 0
     return Estimate(shift + sum(map(mul, values, weights.edit)), shift + sum(map(mul, values, weights.use)))
 
 
 def could_be_edited(entry: Entry, signals: Signals) -> bool:
-    """Whether the result may be the only copy of text that an edit would quote."""
+    """Tells whether the result may be the only copy of text that an edit would quote."""
     call, trace = entry.call, signals.traces[entry]
     shows_text = call.kind in _LIKE_READS or (call.kind is Kind.COMMAND and bool(call.paths))
-    return shows_text and not trace.superseded and not call.attachments
+    return shows_text and not trace.superseded and not call.attachments and not is_data(call)
 
 
 def features_of(entry: Entry, signals: Signals) -> Features:

@@ -1,12 +1,14 @@
 """Which failures are still open: nothing has since shown that the same thing now works."""
 
+import json
 import re
 from collections import defaultdict
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.paths import joined, resolved
-from jev_transform.conversation.shell import programs_run, shows_content
-from jev_transform.conversation.transcript import Call, Kind, Status
+from jev_transform.evidence.data import is_data
+from jev_transform.transcript.history import Entry
+from jev_transform.transcript.messages import Call, Kind, Status
+from jev_transform.transcript.paths import joined, resolved
+from jev_transform.transcript.shell import programs_run, shows_content
 
 EDGE_CHARS = 2000
 """A run's verdict stands at the end of its output, or at the start if the output was piped into `head`."""
@@ -32,6 +34,11 @@ _FAILED_IN_A_LINE = [
     )
 ]
 
+_REPORTS_FAILURE = re.compile(
+    r"\s*(?:\w{0,40}(?:Error|Exception|ERROR):|Error (?:executing|calling|invoking)|An error occurred|Failed to "
+    r"""|\{\s*["'](?:error["']:\s*(?:["']\w|\{\s*["'])|(?:ok|success)["']:\s*[Ff]alse"""
+    r"""|status["']:\s*["'](?:error|failed)))"""
+)
 _HIDES_STATUS = re.compile(r"\||; ?(?:true|echo|exit 0)")
 _ERROR_LINE = re.compile(r"\n[ \t]{0,8}(?:[\w.]{0,40}(?:Error|Exception)\b|ERROR\b|E {3}|[✗✘✖\u00d7❌●] )")
 _SUCCESS = re.compile(
@@ -42,7 +49,9 @@ _Aim = tuple[str, ...]
 
 
 def has_failed(call: Call) -> bool:
-    """A pipe or `|| true` hides the exit status, and some agents never report it, so the output counts too."""
+    """Tells whether a call failed. The output counts too, since a pipe or `|| true` hides the exit status."""
+    if is_data(call) and _REPORTS_FAILURE.match(call.result):  # Many formats have no flag for a failure.
+        return True
     if call.status is Status.FAILED or call.kind is not Kind.COMMAND:
         return call.status is Status.FAILED
     patterns = [_FAILED_RUN, *_FAILED_IN_A_LINE, *([_ERROR_LINE] if _HIDES_STATUS.search(call.command) else [])]
@@ -71,7 +80,7 @@ class Failures:
         return entry in self._open
 
     def note(self, entry: Entry) -> None:
-        """A new attempt closes the older failure even if it fails too, since it is then the one that counts."""
+        """Notes a call. A new attempt closes the older failure even if it fails too, and takes its place."""
         failed = has_failed(entry.call)
         aims = _aims(entry) if failed or (self._open and _has_a_verdict(entry.call)) else []
         for aim, folder in aims:
@@ -94,6 +103,8 @@ class Failures:
 def _aims(entry: Entry) -> list[tuple[_Aim, str | None]]:
     """What a call tried to do, and in which folder. None means that the call leaves the folder to the shell."""
     call = entry.call
+    if is_data(call):  # One order's refund says nothing about another's.
+        return [((call.tool, json.dumps(call.input, sort_keys=True, default=str)), None)]
     if not call.command:
         return [((call.tool, *entry.paths), None)]
     folders = ((program, joined(call.folder, folder)) for program, folder in programs_run(call.command))

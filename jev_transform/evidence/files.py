@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.paths import may_be_same
+from jev_transform.transcript.history import Entry
+from jev_transform.transcript.paths import may_be_same
 
 NEVER = -1000
 """The message index of something that has not happened."""
@@ -53,5 +53,5 @@ class Files:
         return file
 
     def alike(self, file: File) -> list[File]:
-        """The files that may be this one, because the working folder of one of the two is unknown."""
+        """Returns the files that may be this one, because the working folder of one of the two is unknown."""
         return [other for other in self._by_name[file.name][-MOST_NAMESAKES:] if may_be_same(other.path, file.path)]

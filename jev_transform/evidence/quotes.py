@@ -3,7 +3,7 @@
 import re
 import string
 
-from jev_transform.conversation.spans import LINE_NUMBER
+from jev_transform.transcript.spans import LINE_NUMBER
 
 SHORTEST_NAME = 8
 SHORTEST_LINE = 24
@@ -19,6 +19,9 @@ _SIMPLIFIED = bytes(ord(_STAND_INS.get(chr(byte), "-")) for byte in range(256))
 _END_OF_LONG_WORD = re.compile(b"(X[^-]*+(?<=%s))" % (b"[^-]" * SHORTEST_NAME))
 _UNDERSCORE, _NINE = b"_9"
 _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
+_WORD = re.compile(r"\w(?:[\w@.-]*\w)?")
+_VALUE = re.compile(r"(?<![\w.:-])(?:(?=[\w-]{0,63}\d)\w[\w-]{3,63}+|[A-Z]{6,12}+)(?![\w-]|[.:]\d)", re.ASCII)
+_DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d|\d+(?:[a-z]{1,2})?\Z(?<!\d{4})|[a-z]\d+\Z")
 
 
 def names_in(text: str) -> Names:
@@ -38,11 +41,29 @@ def names_in(text: str) -> Names:
     return names
 
 
+def values_in(text: str) -> Names:
+    """Returns the ids and codes in a text, such as `HAT069`, `5041` or a UUID."""
+    values: Names = {}
+    for match in _VALUE.finditer(text):
+        if not _DATE_OR_AMOUNT.match(match[0]):
+            values.setdefault(match[0].encode(), []).append(match.start())
+    return values
+
+
+def names_and_values_in(text: str) -> Names:
+    return dict(sorted((names_in(text) | values_in(text)).items(), key=lambda each: each[1][0]))
+
+
+def words_in(text: str) -> list[str]:
+    """Returns the words of a text. An address, a version or an id with hyphens is one word."""
+    return _WORD.findall(text)
+
+
 def lines_in(text: str) -> set[str]:
     """Lines that are too long to guess, without their numbers and indentation."""
     return {line for line in map(str.strip, unnumbered(text)) if len(line) >= SHORTEST_LINE}
 
 
 def unnumbered(text: str) -> list[str]:
-    """The lines of `text` without the numbers that hosts put before them."""
+    """Returns the lines of `text` without the numbers that hosts put before them."""
     return _LINE_NUMBER.sub("\n", f"\n{text}")[1:].split("\n")

@@ -8,16 +8,18 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from jev_transform.conversation.history import Entry, History
-from jev_transform.conversation.transcript import ONLY_READS, Kind, Message, Status, strings_in, written_in
 from jev_transform.evidence import repeats
-from jev_transform.evidence.documents import Mentions
+from jev_transform.evidence.data import is_data, page_shown
 from jev_transform.evidence.failures import Failures
 from jev_transform.evidence.files import NEVER, File, Files
-from jev_transform.evidence.quotes import Names, lines_in, names_in
-from jev_transform.evidence.users_words import has_users_words
+from jev_transform.evidence.instructions import Mentions, has_users_words
+from jev_transform.evidence.quotes import Names, lines_in, names_and_values_in, names_in, values_in, words_in
+from jev_transform.transcript.history import Entry, History
+from jev_transform.transcript.messages import ONLY_READS, Call, Kind, Message, Status, strings_in, written_in
 
 MOST_COPIES = 30
+LONGEST_ARGUMENT = 200
+"""A longer argument is a text that the model wrote, and names nothing."""
 
 _WORD = re.compile(r"[\w.\-]+")
 _ASCII_WORD = re.compile(r"[\w.\-]+", re.ASCII)
@@ -34,6 +36,8 @@ class Trace:
     has_own_text: bool = True
     """False for such an answer."""
     has_users_words: bool = False
+    page: str = ""
+    """The address of the page whose state it shows."""
     names: int = 0
     fresh: Names = field(default_factory=dict)
     """Its names that nobody has used yet, and that no newer result repeats."""
@@ -42,7 +46,7 @@ class Trace:
     repeated: float = 0
     """The share of its lines that newer reads of the same file repeat."""
     superseded: bool = False
-    """A later read covers it, or the same call was made again."""
+    """A later read covers it, or a later call has its content or a newer state of the same thing."""
 
 
 class Signals:
@@ -53,6 +57,8 @@ class Signals:
         """For each name that only results have, how many have had it after the first."""
         self.mentioned: dict[str, int] = {}
         """For each word that could be a file's name, the last message whose prose has it."""
+        self.said_words: dict[str, bool] = {}
+        """The words of the prose and of short arguments, in lower case, each with whether the user has said it."""
         self.named_by_user = Mentions()
         self.named_by_rules = Mentions()
         self.failures = Failures()
@@ -80,7 +86,12 @@ class Signals:
         self._read = len(self.history.messages)
 
     def _note_writing(self, index: int, message: Message) -> None:
-        for name in names_in(written_in(message)).keys() - self._said:
+        arguments = (text for call in message.calls for text in _arguments(call) if len(text) <= LONGEST_ARGUMENT)
+        spoken = "\n".join([*message.texts, *arguments])
+        by_user = message.role == "user" and not message.from_host
+        for word in set(words_in(spoken.lower())):
+            self.said_words[word] = by_user or self.said_words.get(word, False)
+        for name in (names_in(written_in(message)).keys() | values_in(spoken).keys()) - self._said:
             self._said.add(name)
             if holder := self._holders.pop(name, None):
                 del holder.fresh[name]
@@ -114,6 +125,7 @@ class Signals:
             self._note_edit(entry, trace)
         elif not call.cleared:
             self._note_repeat(entry, trace)
+            self._note_page(entry, trace)
             self._note_instructions(entry, trace)
         if call.kind is Kind.TODO:
             self.todo, self.todo_words = entry, _words(" ".join(_open_items(entry)))
@@ -138,7 +150,7 @@ class Signals:
             file.copies.append(entry)
 
     def _note_names(self, entry: Entry, trace: Trace) -> None:
-        fresh = trace.fresh = names_in(entry.call.result)
+        fresh = trace.fresh = (names_and_values_in if is_data(entry.call) else names_in)(entry.call.result)
         trace.names = len(fresh)
         for name in self._said.intersection(fresh):
             del fresh[name]
@@ -176,6 +188,15 @@ class Signals:
         for file in trace.files:
             self._note_read(entry, file)
 
+    def _note_page(self, entry: Entry, trace: Trace) -> None:
+        """A browser reports the whole page after every action, whichever tool took it."""
+        trace.page = page_shown(entry.call) if is_data(entry.call) and not entry.marked else ""
+        earlier = self._latest.get((trace.page,))
+        if trace.page and (not earlier or repeats.is_as_long(entry, earlier)):
+            self._latest[trace.page,] = entry
+            if earlier:
+                self.traces[earlier].superseded = True
+
     def _note_read(self, entry: Entry, file: File) -> None:
         for older in () if entry.marked else file.copies:
             edited = file.edited >= older.message
@@ -193,6 +214,11 @@ class Signals:
         for older in overlapped:
             own, trace = lines_in(older.call.result), self.traces[older]
             trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
+
+
+def _arguments(call: Call) -> Iterator[str]:
+    yield from strings_in(call.input)
+    yield from (str(value) for value in call.input.values() if isinstance(value, int))
 
 
 def _words(text: str) -> set[str]:

@@ -5,28 +5,26 @@ The SDK's filter alone learns neither the session nor the usage, and cannot add 
 
 import inspect
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from jev_transform.conversation.markers import RECALL_TOOL
-from jev_transform.conversation.transcript import Usage
+from jev_transform.config.environment import Overrides, with_tools
+from jev_transform.config.settings import Role
+from jev_transform.formats.chat import parsed
+from jev_transform.formats.providers import PROVIDERS
+from jev_transform.formats.usage import cache_life_asked
 from jev_transform.integrations import needs_extra
-from jev_transform.integrations.conversations import (
-    RECALL_DESCRIPTION,
-    SERVER_SIDE_HISTORY,
-    Conversation,
-    Conversations,
-    tokens_beside,
-)
+from jev_transform.integrations.runs import SERVER_SIDE_HISTORY, Run, tokens_beside
 from jev_transform.judges import Judge
-from jev_transform.library.formats import PROVIDERS
-from jev_transform.library.formats.chat import parsed
-from jev_transform.library.overrides import Overrides
-from jev_transform.library.pruner import Outgoing
+from jev_transform.judges.waiting import in_thread
+from jev_transform.library.messages import Outgoing, front_end_for
 from jev_transform.provider.model import Model
+from jev_transform.transcript.markers import RECALL_DESCRIPTION, RECALL_TOOL
+from jev_transform.transcript.messages import Usage
 
 with needs_extra("openai-agents"):
     from agents import (
@@ -59,8 +57,10 @@ class JevRunner:
     Each agent that it runs gains the `jev_recall` tool and a guardrail on its tools. Both are idle in any other run.
     """
 
-    def __init__(self, *, judge: Judge | None = None, settings: Overrides | None = None) -> None:
-        self._conversations = Conversations("openai-agents", PROVIDERS, judge, settings)
+    def __init__(
+        self, *, judge: Judge | None = None, settings: Overrides | None = None, tools: Mapping[str, Role] | None = None
+    ) -> None:
+        self._front_end = front_end_for("openai-agents", judge, with_tools(settings, tools))
 
     async def run(self, starting_agent: Agent[Any], input: _Input, **options: Any) -> RunResult:
         with self._pruning(starting_agent, input, options) as ours:
@@ -82,32 +82,38 @@ class JevRunner:
             with suppress(Exception):  # A state that the SDK cannot export is resumed with no guard on its first calls.
                 paused = input.to_json(context_serializer=lambda _: {})
         if any(options.get(name) or paused.get(name) for name in _SERVER_SIDE_OPTIONS):
-            self._conversations.log("warn", SERVER_SIDE_HISTORY)
+            self._front_end.log("warn", SERVER_SIDE_HISTORY)
             yield options
             return
         config = options.get("run_config") or RunConfig()
         config = RunConfig(**config) if isinstance(config, dict) else config
         name = getattr(options.get("session"), "session_id", None) or config.group_id or ""
-        run = _Run(Conversation(self._conversations, str(name)), config, options.get("hooks") or RunHooks())
+        run = Run(self._front_end, PROVIDERS, str(name))
+        hooks = _Hooks(run, config, options.get("hooks") or RunHooks())
         if paused:  # It will call the tools that waited for approval before it makes a request.
-            run.conversation.follow(_history_of(paused))
+            hooks.paused = _history_of(paused)
         _equip(agent)
-        token = _current.set(run)
+        token = _current.set(hooks)
         try:
-            yield options | {"hooks": run, "run_config": replace(config, call_model_input_filter=run.filter)}
+            yield options | {"hooks": hooks, "run_config": replace(config, call_model_input_filter=hooks.filter)}
+        except Exception as error:  # The SDK has no way to try a changed request, but the next run is cut to fit.
+            run.refused(error)
+            raise
         finally:
             _current.reset(token)
 
 
-class _Run(RunHooks[Any]):
+class _Hooks(RunHooks[Any]):
     """One run's hooks and filter. The caller's own are called too."""
 
-    def __init__(self, conversation: Conversation, config: RunConfig, hooks: RunHooks[Any]) -> None:
-        self.conversation = conversation
+    def __init__(self, run: Run, config: RunConfig, hooks: RunHooks[Any]) -> None:
+        self.paused: list[Any] | None = None
+        """The history of a run that resumes after an approval."""
+        self._run, self._resuming = run, threading.Lock()
         self._config, self._hooks = config, hooks
         self._usage: Usage | None = None
         for name in vars(RunHooksBase):
-            if name.startswith("on_") and name not in vars(_Run):
+            if name.startswith("on_") and name not in vars(_Hooks):
                 setattr(self, name, getattr(hooks, name))
 
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
@@ -127,22 +133,41 @@ class _Run(RunHooks[Any]):
         request = await given if inspect.isawaitable(given) else given
         if _current.get() is not self:  # An agent that is called as a tool inherits the filter.
             return request
-        self.conversation.follow(request.input, self._usage)
         tools = [
             (tool.name, tool.description, tool.params_json_schema)
             for tool in data.agent.tools
             if isinstance(tool, FunctionTool)
         ]
         outgoing = Outgoing(self._model_of(data.agent), tokens_beside(request.instructions or "", tools))
-        return ModelInputData(await self.conversation.pruned_async(outgoing), request.instructions)
+        if data.agent.mcp_servers:
+            await in_thread(lambda: self._run.note_hints(_read_only_hints(data.agent)))
+        items = await in_thread(partial(self._run.pruned, request.input, outgoing, self._usage))
+        return ModelInputData(items, request.instructions)
+
+    def for_tools(self) -> Run:
+        """Returns the run as of the request that led to a call."""
+        with self._resuming:
+            if self.paused is not None and self._run.messages is None:
+                self._run.follow(self.paused)
+        return self._run
 
     def _model_of(self, agent: Agent[Any]) -> Model:
         model = self._config.model or agent.model or get_default_model()
-        return Model(id=model if isinstance(model, str) else str(getattr(model, "model", "")))
+        name = model if isinstance(model, str) else str(getattr(model, "model", ""))
+        return Model(
+            id=name, cache_life_s=cache_life_asked(vars(agent.model_settings.resolve(self._config.model_settings)))
+        )
 
 
-_current: ContextVar[_Run | None] = ContextVar("jev_run", default=None)
+_current: ContextVar[_Hooks | None] = ContextVar("jev_run", default=None)
 _equipping = threading.Lock()
+
+
+def _read_only_hints(agent: Agent[Any]) -> dict[str, object]:
+    tools = (tool for server in agent.mcp_servers for tool in server.cached_tools or ())
+    return {
+        tool.name: tool.annotations.model_dump(by_alias=True).get("readOnlyHint") for tool in tools if tool.annotations
+    }
 
 
 def _history_of(paused: dict[str, Any]) -> list[Any]:
@@ -163,19 +188,20 @@ def _equip(agent: Agent[Any]) -> None:
 
 
 async def _recall(query: str) -> Any:
-    run = _current.get()
-    assert run, "The tool is offered only within a run."
-    found = run.conversation.recall(query)
+    hooks = _current.get()
+    assert hooks, "The tool is offered only within a run."
+    found = await in_thread(lambda: hooks.for_tools().recall(query))
     if isinstance(found, str):
         return found
     return [{**part, "type": part["type"].removeprefix("input_")} for part in found.block.content]
 
 
-def _guard(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-    call, run = data.context, _current.get()
+async def _guard(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+    call, hooks = data.context, _current.get()
     # This is the tool's own task. An agent that the tool runs has another conversation, and must not see ours.
     _current.set(None)
-    if run and (refusal := run.conversation.refusal(call.tool_name, parsed(call.tool_arguments))):
+    arguments = parsed(call.tool_arguments)
+    if hooks and (refusal := await in_thread(lambda: hooks.for_tools().refusal(call.tool_name, arguments))):
         return ToolGuardrailFunctionOutput.reject_content(refusal)
     return ToolGuardrailFunctionOutput.allow()
 

@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from jev_transform.conversation.transcript import Call, Message
+from jev_transform.transcript.messages import Call, Message
 
 
 class Candidate(Struct, frozen=True):
@@ -27,7 +27,7 @@ class Score(Struct, frozen=True):
 
 class Judge(Protocol):
     async def score(self, messages: Sequence[Message], candidates: Sequence[Candidate]) -> Mapping[int, Score]:
-        """Scores by candidate number, given the conversation as it is now sent. Unscored calls are kept."""
+        """Scores the candidates by their numbers, given the conversation as it is now sent. Unscored calls are kept."""
 
 
 class SimilarLines(Struct, frozen=True):
@@ -38,10 +38,10 @@ class SimilarLines(Struct, frozen=True):
 
 
 @runtime_checkable
-class RunJudge(Protocol):
-    """A judge that can also serve `JEV_SHAPE=jev`."""
+class HostedJudge(Protocol):
+    """Jev. It also serves `JEV_SHAPE=jev`, and it leaves a call unscored only when it has failed."""
 
     async def routine_runs(
         self, session: str, messages: Sequence[Message], runs: Sequence[SimilarLines]
     ) -> frozenset[int]:
-        """The indexes of the runs that may collapse. A failure or an unclear answer leaves a run out."""
+        """Returns the indexes of the runs that may collapse. A failure or an unclear answer leaves a run out."""

@@ -1,5 +1,6 @@
 """Chooses the judge, for the worker, the commands and the library alike."""
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from jev_transform.config.settings import Settings
@@ -7,22 +8,19 @@ from jev_transform.judges.jev.providers import choose_endpoint
 from jev_transform.log import Log
 
 if TYPE_CHECKING:
-    from jev_transform.judges.jev.judge import JevJudge
+    from jev_transform.judges.jev.judge import JevJudge, Line
 
 
-def choose_judge(settings: Settings, log: Log, *, local_by_default: bool = True) -> "JevJudge | None":
-    """None means the local judge. Raises `SettingsError` for a bad provider or URL.
-
-    Without `local_by_default`, it also raises if the user has set neither a key nor a provider.
-    """
-    endpoint = choose_endpoint(settings, local_by_default=local_by_default)
+def choose_judge(settings: Settings, log: Log, lines: "dict[Hashable, Line] | None" = None) -> "JevJudge | None":
+    """Returns the judge that the settings name, or None for the local one. Raises `SettingsError` for bad ones."""
+    endpoint = choose_endpoint(settings, local_by_default=True)
     if not endpoint:
         if settings.shape == "jev":
             log("warn", "JEV_SHAPE=jev has no Jev to ask, so nothing is shaped. Set a key, or use JEV_SHAPE=1.")
         return None
     from jev_transform.judges.jev.judge import JevJudge  # Users of the local judge need not wait for this import.
 
-    return JevJudge(endpoint, settings, log)
+    return JevJudge(endpoint, settings, log, lines=lines)
 
 
 def name_of(judge: "JevJudge | None") -> str:

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from jev_transform.policy.reasons import Reason
 from jev_transform.sessions.cuts import CutRecord, Verdict
-from jev_transform.sessions.pacing import Pacing
+from jev_transform.sessions.session import Pacing
 
 
 class CallVerdict(Struct, frozen=True):

@@ -4,21 +4,22 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.transcript import SYSTEM_TOKENS
 from jev_transform.policy import reasons, thinking
 from jev_transform.policy.proposals import Proposal, Proposer, Selection, cuts_among, freed_by
 from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request
-from jev_transform.sessions.cuts import Action
-from jev_transform.sessions.pacing import Pacing
-from jev_transform.sessions.session import Session
+from jev_transform.sessions.session import Pacing, Session
 from jev_transform.timing.cache import Cache, Cold, cache_state, rewrite_cost
+from jev_transform.transcript.messages import SYSTEM_TOKENS
 from jev_transform.tuning import Tuning
+
+CALLS_PER_PAUSE = 60
+"""In mid-turn, the next weighing waits one message more for each so many calls in the history."""
 
 _FREE: dict[Cold, Reason] = {
     Cold.EXPIRED: reasons.CacheExpired(),
     Cold.NEW_MODEL: reasons.ModelChanged(),
+    Cold.NEW_PREFIX: reasons.PrefixChanged(),
     Cold.NO_CACHE: reasons.NothingIsCached(),
 }
 
@@ -35,7 +36,7 @@ class _Option(NamedTuple):
 
 
 def still_waiting(session: Session, request: Request, tuning: Tuning) -> Reason | None:
-    """In mid-turn little changes from one request to the next, so the last reason to wait is repeated for a while."""
+    """Returns the last reason to wait while it still stands. In mid-turn little changes between requests."""
     messages, pacing = session.history.messages, session.pacing
     if (
         len(messages) >= pacing.next_weighing
@@ -46,25 +47,20 @@ def still_waiting(session: Session, request: Request, tuning: Tuning) -> Reason 
     return None if cache_state(session.history, request, tuning).cold else pacing.last_reason
 
 
-def paused(pacing: Pacing, reason: Reason, session: Session, tuning: Tuning, least: int = 0) -> Pacing:
-    """Weighing takes longer as a session grows, so it is done more rarely, and the time a request takes stays level."""
-    pause = max(least, min(int((len(session.history.entries) / tuning.long_session_calls) ** 2), tuning.longest_pause))
+def paused(pacing: Pacing, reason: Reason, session: Session) -> Pacing:
+    """Puts off the next weighing. It takes longer as a session grows, so it is done more rarely."""
+    pause = 1 + len(session.history.entries) // CALLS_PER_PAUSE
     return replace(pacing, next_weighing=len(session.history.messages) + pause, last_reason=reason)
 
 
 def select_for_price(propose: Proposer, session: Session, request: Request, tuning: Tuning) -> Selection:
     cache = cache_state(session.history, request, tuning)
-    messages, pacing = session.history.messages, session.pacing
-    if cache.cold is not None or messages[-1].role == "user":
-        weighed = propose(tuning.between_turns_pressure)
-    else:
-        unsettled = [entry for entry in propose.entries if not _is_settled(entry, session)]
-        weighed = Proposer(session, request, unsettled, tuning)(tuning.mid_turn_pressure)
+    weighed = propose(_pressure(session, cache, tuning))
     stale = cuts_among(weighed)
-    pacing = _with_carried(pacing, stale, session, tuning)
+    pacing = _with_carried(session.pacing, stale, session, tuning)
     reason: Reason | None
-    if freed_by(stale) < tuning.least_batch_tokens:
-        reason = reasons.TooFewTokens(freed_by(stale))
+    if freed_by(stale) < tuning.settings.min_cut_tokens:
+        reason = reasons.TooFewTokens(freed_by(stale)) if stale else reasons.NothingIsStale()
     elif cache.cold:
         if chosen := _worth_its_reasoning(stale, session, request, cache, tuning):
             return Selection(_FREE[cache.cold], weighed, chosen, pacing=pacing)
@@ -72,7 +68,7 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
             freed_by(stale), thinking.tokens_lost(session, request, stale[0].entry.message)
         )
     else:
-        bill = cache.write * (session.history.tokens + SYSTEM_TOKENS) + cache.read * session.history.resent
+        bill = _bill_so_far(session, cache)
         options, affordable = (
             _options(stale, pacing, session, request, cache, tuning),
             _affordable(bill, cache, tuning),
@@ -81,23 +77,7 @@ def select_for_price(propose: Proposer, session: Session, request: Request, tuni
         if not (reason := _reason_to_wait(best, bill, session, cache, tuning)):
             least = int(tuning.least_share_of_estimate * best.tokens)
             return Selection(reasons.ItPays(best.tokens), weighed, stale[best.start :], least, pacing)
-    least_pause = min(1 + len(session.history.entries) // tuning.calls_per_pause, tuning.usual_pause)
-    return Selection(reason, weighed, pacing=paused(pacing, reason, session, tuning, least_pause))
-
-
-def _is_settled(entry: Entry, session: Session) -> bool:
-    """Whether it was first cut before this turn's first reply, and nothing has suggested a deeper cut since.
-
-    It was weighed at the prompt with far more pressure than mid-turn has, so it can wait for the next prompt.
-    """
-    cut = session.cuts.get(entry.key)
-    return (
-        cut is not None
-        and cut.action is Action.TRUNCATE
-        and entry.message + cut.distance <= session.history.last_prompt + 1
-        and entry.key not in session.pacing.carried
-        and not session.signals.traces[entry].superseded
-    )
+    return Selection(reason, weighed, pacing=paused(pacing, reason, session))
 
 
 def _worth_its_reasoning(
@@ -115,10 +95,28 @@ def _worth_its_reasoning(
     return stale[best:] if gain(best) > 0 else []
 
 
-def _affordable(bill: float, cache: Cache, tuning: Tuning) -> float:
-    return bill * (
-        tuning.largest_cheap_rewrite_share if cache.read < tuning.cheap_read else tuning.largest_rewrite_share
+def _bill_so_far(session: Session, cache: Cache) -> float:
+    history, outside = (
+        session.history,
+        SYSTEM_TOKENS if session.scale.outside is None else max(0, session.scale.outside),
     )
+    resent = session.counted(history.resent) + history.replies * outside
+    return cache.write * (session.counted(history.tokens) + outside) + cache.read * resent
+
+
+def _pays_slowly(cache: Cache, tuning: Tuning) -> bool:
+    return cache.write - cache.read > tuning.slow_payback * cache.read
+
+
+def _pressure(session: Session, cache: Cache, tuning: Tuning) -> float:
+    if cache.cold is Cold.EXPIRED and _pays_slowly(cache, tuning):
+        return tuning.slow_payback_pressure
+    is_mid_turn = cache.cold is None and session.history.messages[-1].role != "user"
+    return tuning.mid_turn_pressure if is_mid_turn else tuning.between_turns_pressure
+
+
+def _affordable(bill: float, cache: Cache, tuning: Tuning) -> float:
+    return bill * (tuning.largest_slow_rewrite_share if _pays_slowly(cache, tuning) else tuning.largest_rewrite_share)
 
 
 def _reason_to_wait(option: _Option, bill: float, session: Session, cache: Cache, tuning: Tuning) -> Reason | None:
@@ -157,7 +155,7 @@ def _options(
         entry = stale[start].entry
         freed += stale[start].freed
         waste += cache.read * stale[start].freed * (pacing.carried[entry.key] + tuning.requests_ahead)
-        if freed >= tuning.least_batch_tokens and (cache.keeps_prefix or start == 0):
+        if freed >= tuning.settings.min_cut_tokens and (cache.keeps_prefix or start == 0):
             cost = rewrite_cost(session, cache, entry.message) - cache.rewrite * freed
             cost += tuning.reasoning_worth * thinking.tokens_lost(session, request, entry.message)
             options.append(_Option(start, freed, waste, cost))

@@ -2,6 +2,7 @@
 
 from jev_transform.policy import reasons
 from jev_transform.policy.candidates import find_candidates
+from jev_transform.policy.guards import Guard
 from jev_transform.policy.proposals import Proposal, Proposer, Selection, freed_by, least_that_frees
 from jev_transform.provider.model import Model
 from jev_transform.sessions.cuts import Verdict
@@ -24,21 +25,12 @@ def select_for_room(propose: Proposer, session: Session, room: Room, tuning: Tun
     return Selection.of(reasons.RoomIsShort(room.used, room.aim), least_that_frees(wanted, propose, tuning))
 
 
-def select_for_summary(propose: Proposer, session: Session, tuning: Tuning) -> Selection:
-    """Cuts deeply enough to be a real alternative to the summary that the host is about to write."""
-    weighed = least_that_frees(tuning.wanted_for_summary * session.tokens, propose, tuning)
-    least = int(tuning.least_for_summary * session.tokens)
-    if (most := freed_by(weighed)) < least:
-        return Selection(reasons.SummaryIsBetter(most, session.tokens), weighed)
-    return Selection.of(reasons.ContextIsFull(), weighed, least)
-
-
 def is_near_tier(model: Model, room: Room, tuning: Tuning) -> bool:
     return model.tier_factor > 1 and 0 < model.tier_start * tuning.tier_water <= room.used
 
 
 def select_for_tier(propose: Proposer, model: Model, room: Room, tuning: Tuning) -> Selection | None:
-    """Above a certain size some models charge more for the whole request, so a cut that stays under it pays."""
+    """Selects the cuts that keep the request under the size above which all of it would cost more."""
     if not is_near_tier(model, room, tuning):
         return None
     least = room.used - (1 - tuning.least_relief) * model.tier_start
@@ -50,12 +42,12 @@ def select_for_tier(propose: Proposer, model: Model, room: Room, tuning: Tuning)
     return None
 
 
-def select_for_load(session: Session, room: Room, tuning: Tuning) -> Selection | None:
+def select_for_load(session: Session, room: Room, tuning: Tuning, guard: Guard) -> Selection | None:
     """Takes the oldest attachments away. The provider would refuse the request for good, so no judge is asked."""
     chosen, load = [], room.load
     usual = session.history.unpinned(tuning.settings.pinned)
-    for entry in find_candidates(session, tuning.fewest_pinned, tuning).open:
-        if load.share(tuning) < (tuning.low_water if entry.message in usual else tuning.high_water):
+    for entry in find_candidates(session, tuning.fewest_pinned, tuning, guard).open:
+        if load.share() < (tuning.low_water if entry.message in usual else tuning.high_water):
             break
         if entry.call.attachments and entry.key not in session.cuts:
             load = Load(load.images - entry.call.images, load.bytes - sum(each.size for each in entry.call.media))

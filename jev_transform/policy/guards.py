@@ -1,20 +1,34 @@
 """The results that stay whatever a judge says, and the calls that may be truncated but not removed."""
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.transcript import ONLY_READS, Kind
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
 from jev_transform.evidence.files import File
 from jev_transform.evidence.signals import Signals
 from jev_transform.policy import reasons
-from jev_transform.policy.protect import is_protected
 from jev_transform.policy.reasons import Reason
 from jev_transform.sessions.session import Session
+from jev_transform.transcript.history import Entry
+from jev_transform.transcript.messages import ONLY_READS, Kind
 from jev_transform.tuning import Tuning
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+LONGEST_PATH = 1024
+LONGEST_NAME = 255
+MOST_NAMED_DOCUMENTS = 8
+"""A prompt that names more documents than this is an index, and protects none of them."""
+
+Guard = Callable[[Entry, Signals, Tuning], Reason | None]
 
 _ALWAYS_KEPT: dict[Kind, Reason] = {Kind.SUBAGENT: reasons.SubagentReport(), Kind.QUESTION: reasons.UsersAnswer()}
 
 
 def in_every_mode(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
-    """Why this result stays even in eager mode, if it does."""
+    """Returns why this result stays even in eager mode, if it does."""
     call = entry.call
     if is_named(entry, tuning):
         return reasons.UserProtects()
@@ -24,7 +38,7 @@ def in_every_mode(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | No
 
 
 def protection(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
-    """Why this result stays in the other modes.
+    """Returns why this result stays in the other modes.
 
     A model follows instructions without quoting them, so the local judge cannot see that they are still in use.
     """
@@ -33,6 +47,8 @@ def protection(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
         return reason
     if trace.has_users_words:
         return reasons.UsersWords()
+    if tuning.guards_yield:
+        return None
     if entry is signals.todo:
         return reasons.NewestTodoList()
     if signals.failures.is_open(entry.recalls or entry):
@@ -40,13 +56,13 @@ def protection(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
     if trace.superseded or call.kind is Kind.EDIT:
         return None
     for file in trace.files:
-        if reason := _instructions_in(file, signals, tuning):
+        if reason := _instructions_in(file, signals):
             return reason
     return None
 
 
 def may_remove(entry: Entry, session: Session) -> bool:
-    """Whether the call itself may go, and not only its result.
+    """Tells whether the call itself may go, and not only its result.
 
     A model that finds its own narration without the call invents the outcome. A provider refuses a signature whose
     call is missing. The last read of a file leaves a marker, so that the model knows that it has lost the text.
@@ -56,22 +72,54 @@ def may_remove(entry: Entry, session: Session) -> bool:
         session.abilities.removes
         and entry.turn < session.history.turn
         and entry.call.kind in ONLY_READS
-        and not (message.texts or message.reasoning or message.signed)
+        and not (message.texts or message.reasoning or message.signed or message.follows_system or entry.call.opaque)
         and (not entry.paths or entry.call.kind is not Kind.READ or session.signals.traces[entry].superseded)
     )
 
 
 def is_named(entry: Entry, tuning: Tuning) -> bool:
-    """Whether `JEV_PROTECT` names the call's tool or one of its files."""
+    """Tells whether `JEV_PROTECT` names the call's tool or one of its files."""
     protect = tuning.settings.protect
     return bool(protect) and is_protected((entry.recalls or entry).call.tool, entry.call.paths + entry.paths, protect)
 
 
-def _instructions_in(file: File, signals: Signals, tuning: Tuning) -> Reason | None:
+def _instructions_in(file: File, signals: Signals) -> Reason | None:
     if file.holds_rules:
         return reasons.StandingRules()
-    if 0 < (signals.named_by_user.fewest_named_with(file) or 0) <= tuning.most_named_documents:
+    if 0 < (signals.named_by_user.fewest_named_with(file) or 0) <= MOST_NAMED_DOCUMENTS:
         return reasons.NamedDocument()
-    if 0 < (signals.named_by_rules.fewest_named_with(file) or 0) <= tuning.most_named_documents:
+    if 0 < (signals.named_by_rules.fewest_named_with(file) or 0) <= MOST_NAMED_DOCUMENTS:
         return reasons.PointedToByRules()
     return None
+
+
+@lru_cache(maxsize=8192)
+def is_protected(tool: str, paths: tuple[str, ...], protect: str) -> bool:
+    """Tells whether a pattern names the tool or a path, in any case and at any depth."""
+    patterns, files = _patterns(protect), [f"/{path.lower()}" for path in paths]
+    return any(fnmatchcase(tool.lower(), pattern) for pattern in patterns) or any(
+        _is_ignored(file, protect) or any(_names(each.strip("/"), file) for each in patterns) for file in files
+    )
+
+
+def _is_ignored(file: str, protect: str) -> bool:
+    """The library's patterns are slow on a very long text, and no file system has such a path."""
+    is_possible = len(file) <= LONGEST_PATH and max(map(len, file.split("/"))) <= LONGEST_NAME
+    return is_possible and _as_gitignore(protect).match_file(file.lstrip("/"))
+
+
+def _patterns(protect: str) -> list[str]:
+    patterns = (each.strip().replace("\\", "/").lower() for each in protect.split(","))
+    return [each.removeprefix("./") for each in patterns if each]
+
+
+def _names(pattern: str, file: str) -> bool:
+    """A plain path names itself, even with brackets in it. A `*` may also cross folders, unlike in `.gitignore`."""
+    return f"/{pattern}/" in f"{file}/" or fnmatchcase(file, f"*/{pattern}") or fnmatchcase(file, f"*/{pattern}/*")
+
+
+@lru_cache(maxsize=16)
+def _as_gitignore(protect: str) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # Most users set no JEV_PROTECT, and need not wait for this import.
+
+    return GitIgnoreSpec.from_lines(f"**/{pattern.lstrip('/')}" for pattern in _patterns(protect) if pattern.strip("/"))

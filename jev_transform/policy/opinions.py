@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.transcript import Message
 from jev_transform.judges import Candidate, Score
 from jev_transform.policy import reasons
 from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Verdict
-from jev_transform.sessions.pacing import Pacing
-from jev_transform.sessions.session import Opinion, Session
+from jev_transform.sessions.session import Opinion, Pacing, Session
+from jev_transform.transcript.history import Entry
+from jev_transform.transcript.messages import Message
 from jev_transform.tuning import Tuning
+
+LONGEST_SILENCE_MESSAGES = 15
+"""A judge that keeps failing is still asked again after this many messages."""
 
 
 class Inquiry(NamedTuple):
@@ -36,7 +38,7 @@ def inquiry_about(session: Session, keys: Sequence[str]) -> Inquiry:
 def opinions_from(
     answers: Mapping[int, Score], inquiry: Inquiry, session: Session, tuning: Tuning
 ) -> dict[str, Opinion]:
-    """An opinion on every candidate that got a usable answer.
+    """Returns an opinion on every candidate that got a usable answer.
 
     Scores are poorly calibrated, so it is their rank that shifts our estimate.
     """
@@ -54,24 +56,24 @@ def opinions_from(
     return opinions
 
 
-def pacing_after(answered: int, inquiry: Inquiry, pacing: Pacing, tuning: Tuning) -> Pacing:
-    """A judge that leaves calls unanswered is asked again at the next request, and then ever more rarely."""
+def pacing_after(answered: int, inquiry: Inquiry, pacing: Pacing) -> Pacing:
+    """Returns the pacing after a question. A judge that leaves calls unanswered is asked ever more rarely."""
     length = len(inquiry.messages)
     asked_at = length if answered else pacing.asked_at
     if answered == len(inquiry.candidates):
         return replace(pacing, asked_at=asked_at, silences=0, next_asking=0)
-    wait = min(2**pacing.silences - 1, tuning.longest_silence_messages)
+    wait = min(2**pacing.silences - 1, LONGEST_SILENCE_MESSAGES)
     return replace(pacing, asked_at=asked_at, silences=pacing.silences + 1, next_asking=length + wait)
 
 
 def may_ask(session: Session, request: Request) -> bool:
-    """The judge is asked at most once for each request. The user's wish for a cut overrides any back-off."""
+    """Tells whether the judge may be asked: once a request, and during a back-off only if the cut cannot wait."""
     is_due = len(session.history.messages) >= session.pacing.next_asking
-    return not request.asked and (is_due or request.trigger is not Trigger.REQUEST)
+    return not request.asked and (is_due or request.is_urgent or request.trigger is not Trigger.REQUEST)
 
 
 def current_opinion(session: Session, entry: Entry, tuning: Tuning) -> Opinion | None:
-    """What the judge said about this call, unless the conversation has moved on since."""
+    """Returns what the judge said about this call, unless the conversation has moved on since."""
     opinion, history = session.opinions.get(entry.key), session.history
     if opinion and opinion.turn == history.turn and len(history.messages) - opinion.length < tuning.opinion_messages:
         return opinion

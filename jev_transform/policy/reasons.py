@@ -83,6 +83,10 @@ class TooFewTokens(Reason, frozen=True):
     tokens: int
 
 
+class NothingIsStale(Reason, frozen=True):
+    words = "nothing is stale yet"
+
+
 class DoesNotPayYet(Reason, frozen=True):
     words = "cutting {tokens:,} tokens does not pay yet: it would save {percent}% of what refilling the cache costs"
     tokens: int
@@ -143,6 +147,12 @@ class CannotMakeRoom(Reason, frozen=True):
     most: int
 
 
+class OverBudget(Reason, frozen=True):
+    words = "{used:,} tokens are in use, against a budget of {budget:,}, but too little can go to be worth a cut"
+    used: int
+    budget: int
+
+
 class SummaryIsBetter(Reason, frozen=True):
     words = "{most:,} of {tokens:,} tokens can be cut, under a quarter: the host will summarise"
     most: int
@@ -158,6 +168,10 @@ class CacheExpired(Reason, frozen=True):
 
 class ModelChanged(Reason, frozen=True):
     words = "it is free: the model changed"
+
+
+class PrefixChanged(Reason, frozen=True):
+    words = "it is free: the tools or the system prompt changed"
 
 
 class NothingIsCached(Reason, frozen=True):
@@ -185,6 +199,12 @@ class StillTooLarge(Reason, frozen=True):
     words = "after every possible cut, {left:,} tokens are still too much for the limit of {limit:,}"
     left: int
     limit: int
+
+
+class Budget(Reason, frozen=True):
+    words = "{used:,} tokens were in use, against your budget of {budget:,}"
+    used: int
+    budget: int
 
 
 class RequestIsHeavy(Reason, frozen=True):
@@ -316,6 +336,20 @@ class ChanceOfUse(Reason, frozen=True):
     chance: float
 
 
+class ChanceOfValue(Reason, frozen=True):
+    words = "{chance:.0%} chance that one of its values is used"
+    chance: float
+
+
+class ChanceOfQuote(Reason, frozen=True):
+    words = "{chance:.0%} chance that its exact text is used"
+    chance: float
+
+
+class InUse(Reason, frozen=True):
+    words = "the task that fetched it is still open, and may use any of its values"
+
+
 class JudgeScored(Reason, frozen=True):
     words = "the judge gives {keep_result:.0%} that it is needed, and {keep_call:.0%} that its call is"
     keep_call: float
@@ -340,6 +374,14 @@ class OldEdit(Reason, frozen=True):
 
 class OnlyTheMarker(Reason, frozen=True):
     words = "cut down to its marker to avoid a summary"
+
+
+class Folded(Reason, frozen=True):
+    words = "old steps, folded into a record to make room"
+
+
+class FoldedChange(Reason, frozen=True):
+    words = "an old change to a file, folded into a record to make room"
 
 
 class BoundToACut(Reason, frozen=True):

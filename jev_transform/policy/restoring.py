@@ -4,29 +4,27 @@ from msgspec.structs import replace
 
 from jev_transform.policy import guards, reasons, thinking
 from jev_transform.policy.answers import Cut, Wait
-from jev_transform.policy.protect import is_protected
-from jev_transform.request import Request
-from jev_transform.sessions.cuts import Action, CutRecord, Standing
+from jev_transform.policy.guards import is_protected
+from jev_transform.request import Request, Trigger
+from jev_transform.sessions.cuts import Action, CutStatus
 from jev_transform.sessions.session import Session
 from jev_transform.timing.room import Room
 from jev_transform.tuning import Tuning
 
 
 def restored_results(session: Session, request: Request, room: Room, tuning: Tuning) -> Cut | Wait | None:
-    """A restore changes an old message just as a cut does, so the rules for bound reasoning apply to it too."""
+    """Plans the restores that are due. They change old messages as cuts do, so bound reasoning can hold them back."""
     if session.abilities.stores_cuts and Action.RESTORE not in session.abilities.actions:
         return None
-    if not (wanted := _wanted_back(session, tuning)):
+    if request.trigger is Trigger.ARRIVAL or not (wanted := _wanted_back(session, tuning)):
         return None
-    lost_thinking: list[CutRecord] = []
-    if tuning.settings.mode != "eager":
-        if thinking.reason_to_wait(session, request, room):
-            return Wait(reasons.RestoreWaits(), session.pacing)
-        places = {cut.key: entry.message for entry, cut in session.stand_ins() if cut}
-        # A host that stores cuts no longer shows a removed call, so it could have stood anywhere.
-        unknown = 0 if session.abilities.stores_cuts else len(session.history.messages)
-        lost_thinking = thinking.invalidated(session, request, room, min(places.get(key, unknown) for key in wanted))
-    restored = [replace(session.records[key], standing=Standing.RESTORED) for key in wanted]
+    if thinking.reason_to_wait(session, request, room):
+        return Wait(reasons.RestoreWaits(), session.pacing)
+    places = {cut.key: entry.message for entry, cut in session.stand_ins() if cut}
+    # A host that stores cuts no longer shows a removed call, so it could have stood anywhere.
+    unknown = 0 if session.abilities.stores_cuts else len(session.history.messages)
+    lost_thinking = thinking.invalidated(session, request, room, min(places.get(key, unknown) for key in wanted))
+    restored = [replace(session.records[key], standing=CutStatus.RESTORED) for key in wanted]
     return Cut((*restored, *lost_thinking), reasons.Restoring(len(restored)), session.pacing)
 
 
@@ -38,5 +36,5 @@ def _wanted_back(session: Session, tuning: Tuning) -> list[str]:
     return [
         key
         for key, cut in session.records.items()
-        if cut.standing is Standing.WANTED_BACK or (cut.standing is Standing.CUT and key in named)
+        if cut.standing is CutStatus.WANTED_BACK or (cut.standing is CutStatus.CUT and key in named)
     ]

@@ -13,12 +13,12 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2
 
 
 def shareable(text: str, secrets: tuple[str, ...] = (), *, lines: bool = False) -> str:
-    """The text for a terminal, a page or a log: `masked`, and then `printable`."""
+    """Returns the text for a terminal, a page or a log: `masked`, and then `printable`."""
     return printable(masked(text, secrets), lines=lines)
 
 
 def masked(text: str, secrets: tuple[str, ...] = ()) -> str:
-    """`secrets` are hidden whatever they look like. Mask a text before shortening it, or a secret may lose its name."""
+    """Hides `secrets` and all that looks like one. Mask a text before shortening it, or a secret may lose its name."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = text.replace(secret, MASK)
     kept, position = [], 0
@@ -28,6 +28,23 @@ def masked(text: str, secrets: tuple[str, ...] = ()) -> str:
     return MASK.join([*kept, text[position:]])
 
 
+def values_to_show(arguments: object) -> Iterator[str]:
+    """Returns the strings inside a call's input, in order, with a mask for each that has the name of a secret."""
+    from jev_transform.privacy.names import Secrecy, secrecy_of
+
+    pending = [arguments]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            pending += reversed(
+                [MASK if secrecy_of(str(name)) > Secrecy.MAYBE else each for name, each in item.items()]
+            )
+        elif isinstance(item, list):
+            pending += reversed(item)
+
+
 def printable(text: str, *, lines: bool = False) -> str:
     """Spells out what could steer a terminal or reorder text. With `lines`, newlines and tabs stay as they are."""
     kept = "\n\t" if lines else ""
@@ -35,7 +52,7 @@ def printable(text: str, *, lines: bool = False) -> str:
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    """The stretches to hide, in order, with those that overlap joined."""
+    """Returns the stretches to hide, in order, with those that overlap joined."""
     # Compiling the patterns takes a while, and a worker that is starting has nothing to mask yet.
     from jev_transform.privacy.positions import secrets_by_position
     from jev_transform.privacy.shapes import secrets_by_shape

@@ -1,6 +1,7 @@
 """Looks a model up in the offline list of `genai-prices`. Run as a program, it takes the two names on stdin."""
 
 import json
+import re
 import sys
 from datetime import UTC, datetime
 
@@ -10,9 +11,13 @@ from genai_prices.types import TieredPrices
 
 from jev_transform.provider.model import Model
 
+_BEDROCK = re.compile(r"(?:[a-z-]{2,6}\.)?anthropic\.(claude[\w.-]*?)(?:-v\d(?::\d)?)?$")
+"""Bedrock puts a region and the maker before a model's name, and a revision after it."""
+
 
 def listed_facts(model_id: str, api_id: str) -> Model:
-    """A host's id is `provider/name`. A provider that the list lacks, such as a gateway, gets the maker's prices."""
+    """Looks up a model, by a host's `provider/name`. A provider that the list lacks gets the maker's prices."""
+    model_id = _BEDROCK.sub(r"\1", model_id)
     provider, _, name = model_id.partition("/") if "/" in model_id else model_id.rpartition(":")
     names = [each for each in (api_id, name, name.rpartition("/")[2], model_id) if each]
     for reference, provider_id in [(each, owner) for owner in (provider or None, None) for each in names]:

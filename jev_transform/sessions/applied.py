@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from jev_transform.conversation.history import History
-from jev_transform.conversation.transcript import Message
 from jev_transform.sessions.cuts import Action, CutRecord, Edit
+from jev_transform.sessions.validity import broken_rule
+from jev_transform.transcript.history import Entry, History
+from jev_transform.transcript.messages import Message, tokens_in
 
 
 class _Change(NamedTuple):
@@ -26,10 +27,10 @@ class Applied(NamedTuple):
     """Tokens freed, by message."""
     saved_from: list[int]
     """Tokens freed in each message and all later ones."""
-    hidden: int
-    """Tokens freed in all."""
     newest: int
     """The last message with a truncated or removed call, or 0."""
+    dropped: frozenset[int]
+    """The messages that are left out altogether."""
 
 
 def apply_cuts(
@@ -39,7 +40,7 @@ def apply_cuts(
     before: Applied | None = None,
     touched: Iterable[int] = (),
 ) -> Applied:
-    """A cut is left out if its call is not in this history, or if the shim cannot apply its action.
+    """Works out the edits. A cut is left out if its call is not in this history, or the shim cannot apply it.
 
     Given what was applied `before`, only the `touched` messages are worked out again.
     """
@@ -57,27 +58,44 @@ def apply_cuts(
     backwards = [saved.get(index, 0) for index in range(order[-1] if order else 0, -1, -1)]
     newest_cut = next((index for index in reversed(order) if changes[index].hides_a_result), 0)
     newest = max(newest_cut, history.marked[-1].message if history.marked else 0)
-    return Applied(actions, changes, edits, saved, list(accumulate(backwards))[::-1], sum(backwards), newest)
+    dropped = frozenset(edit.message for edit in edits if edit.action is Action.DROP_MESSAGE)
+    return Applied(actions, changes, edits, saved, list(accumulate(backwards))[::-1], newest, dropped)
 
 
 def _change_to(
     index: int, history: History, cuts: Mapping[str, CutRecord], actions: frozenset[Action]
 ) -> _Change | None:
-    keys: dict[int | None, str] = {each.place: each.key for each in history.by_message[index] if not each.untouchable}
-    if index in history.reasoning_keys:
-        keys[None] = history.reasoning_keys[index]
-    own = {place: cuts[key] for place, key in keys.items() if key in cuts and cuts[key].action in actions}
-    if not own:
+    message, entries = history.messages[index], history.by_message[index]
+    own = {each.place: cut for each in entries if (cut := cuts.get(each.key)) and _applies(cut, each, history, cuts)}
+    own = {place: cut for place, cut in own.items() if cut.action in actions}
+    if any(cut.action is Action.DROP_MESSAGE for cut in own.values()):
+        return _Change([Edit(Action.DROP_MESSAGE, index)], history.sizes[index], True)
+    drops_reasoning = Action.DROP_REASONING in actions and history.reasoning_keys.get(index) in cuts
+    removed = [place for place, cut in own.items() if cut.action is Action.REMOVE]
+    if broken_rule(history.messages, index, removed, drops_reasoning=drops_reasoning):
+        own = {place: cut for place, cut in own.items() if place not in removed}
+    edits = [Edit(cut.action, index, place, None if place in removed else cut.text) for place, cut in own.items()]
+    edits += [Edit(Action.DROP_REASONING, index)] if drops_reasoning else []
+    if not edits:
         return None
-    edits = [
-        Edit(cut.action, index, place, cut.text if cut.action in (Action.SHAPE, Action.TRUNCATE) else None)
-        for place, cut in own.items()
-    ]
     hides_a_result = any(edit.action in (Action.TRUNCATE, Action.REMOVE) for edit in edits)
     # A message with nothing left would be refused, or would merge its neighbours, so it goes too.
-    if Action.DROP_MESSAGE in actions and _is_emptied(history.messages[index], edits):
+    if Action.DROP_MESSAGE in actions and _is_emptied(message, edits):
+        if message.follows_system:
+            return None
         edits = [Edit(Action.DROP_MESSAGE, index)]
-    return _Change(edits, sum(cut.freed for cut in own.values()), hides_a_result)
+    saved = sum(entries[at].tokens - tokens_in(cut.text) if cut.fold else cut.freed for at, cut in own.items())
+    return _Change(edits, saved + (history.reasoning_sizes[index] if drops_reasoning else 0), hides_a_result)
+
+
+def _applies(cut: CutRecord, entry: Entry, history: History, cuts: Mapping[str, CutRecord]) -> bool:
+    """A step is folded only while the call that carries its record is there too.
+
+    Where the host has stored an earlier cut of that call, `cuts` has the record under the key of what is left of it.
+    """
+    if not cut.fold:
+        return not entry.untouchable
+    return cut.fold in history.by_key if cut.fold in cuts else any(each.key == cut.fold for each in cuts.values())
 
 
 def _is_emptied(message: Message, edits: list[Edit]) -> bool:

@@ -1,11 +1,11 @@
-"""What is decided: verdicts, the cuts that the ledger stores, and the edits that a shim applies."""
+"""What is decided: verdicts, the cuts that the ledger stores, the edits that follow, and which a host can apply."""
 
 from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
-from jev_transform.conversation.history import digest_in
-from jev_transform.conversation.markers import ID_LENGTH
+from jev_transform.transcript.history import digest_in
+from jev_transform.transcript.markers import ID_LENGTH, recall_id_in
 
 
 class Verdict(StrEnum):
@@ -24,7 +24,7 @@ class Action(StrEnum):
     """Only for a host that stores cuts. Elsewhere a restored result is simply no longer edited."""
 
 
-class Standing(IntEnum):
+class CutStatus(IntEnum):
     """The numbers are stored in the ledger."""
 
     CUT = 0
@@ -51,12 +51,20 @@ class CutRecord(Struct, frozen=True):
     """How far its message was from the end of the history when it was first cut. Zero means unknown."""
     lineage: str = ""
     """A hash of the conversation up to its message."""
-    standing: Standing = Standing.CUT
+    standing: CutStatus = CutStatus.CUT
+    next_call: str = ""
+    """A hash of the call that followed it, for a call with no time. Some providers give every call the same id."""
+    fold: str = ""
+    """For a step that is folded, the key of the call whose result carries the record. That call has its own."""
+    steps: str = ""
+    """For that call, the record in full. `text` may have only a count."""
+    is_behind: bool = False
+    """Its call is no longer in the history, as after the host's summary."""
 
     @property
     def id(self) -> str:
         """The id that its marker shows."""
-        return digest_in(self.key)[:ID_LENGTH]
+        return recall_id_in(self.text) or digest_in(self.key)[:ID_LENGTH]
 
 
 class Edit(Struct, frozen=True, omit_defaults=True):
@@ -81,3 +89,38 @@ class Restore(Struct, frozen=True, omit_defaults=True):
     """Where the text that stands in is now. None if the call was removed."""
     text: str | None = None
     """The original, if the host has kept no copy."""
+    reasoning: bool = False
+    """The call was folded, and the reasoning of its step comes back with it."""
+
+
+class Abilities(Struct, frozen=True, kw_only=True):
+    recall: bool = False
+    """The model can call `jev_recall`."""
+    actions: frozenset[Action] = frozenset(Action)
+    """The edits that the host and its shim can apply. No other is planned or sent."""
+    stores_cuts: bool = False
+    """Cuts become part of the host's own history, so only new ones are sent to it."""
+    loses_originals: bool = False
+    """The host keeps no copy of a result that was cut, so we archive it first."""
+    keeps_record: bool = True
+    """The shim can read all of the conversation from the host, also after a summary. Otherwise we store it."""
+    summarises: bool = True
+    """The host writes a summary when the context is full. Otherwise a request that is too large fails."""
+    inherits: bool = True
+    """A new session that begins like a stored one is its fork, and takes over its cuts."""
+    cuts_deeply: bool = False
+    """Its sessions are very long, and the alternative is a summary at a large limit."""
+    measures_first: bool = False
+    """The host adds each step's results to the last request's size, and may summarise, before we see them."""
+
+    @property
+    def removes(self) -> bool:
+        return Action.REMOVE in self.actions and Action.DROP_MESSAGE in self.actions
+
+    @property
+    def drops_reasoning(self) -> bool:
+        return Action.DROP_REASONING in self.actions
+
+
+LAUNCHED_CLIENT = Abilities(keeps_record=False, measures_first=True, cuts_deeply=True)
+"""Claude Code or Codex behind the proxy."""

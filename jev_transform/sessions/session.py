@@ -3,19 +3,51 @@
 The ledger holds the cuts. Everything else can be rebuilt from the messages.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from jev_transform.config.settings import Settings
-from jev_transform.conversation.history import Entry, History, digest_in
-from jev_transform.conversation.transcript import Message
+from jev_transform.config.settings import Roles, Settings
+from jev_transform.evidence.roles import with_roles
 from jev_transform.evidence.signals import Signals
-from jev_transform.sessions.abilities import Abilities
+from jev_transform.provider.model import LOCAL, Model
 from jev_transform.sessions.applied import apply_cuts
-from jev_transform.sessions.cuts import Action, CutRecord, Standing
-from jev_transform.sessions.pacing import Pacing
+from jev_transform.sessions.cuts import Abilities, Action, CutRecord, CutStatus
+from jev_transform.sessions.meter import Meter
+from jev_transform.transcript.history import Entry, History, digest_in
+from jev_transform.transcript.messages import Message, Usage
+
+LEAST_COUNTED_SHARE = 0.25
+"""A count below this share of the history cannot be its size. Some gateways report only what was not cached."""
+TRUNCATED_SHARE = 0.55
+
+
+class Pacing(Struct, frozen=True, kw_only=True):
+    """A moment is given as the number of messages that the history had then."""
+
+    carried: Mapping[str, int] = {}
+    """For how many requests each call has been sent although it could have been cut."""
+    shortfall: Mapping[str, int] = {}
+    """How many tokens less than estimated each call's real text would have freed."""
+    cut_at: int = 0
+    asked_at: int = 0
+    """When the judge last answered."""
+    silences: int = 0
+    """How many times in a row it has left calls unanswered."""
+    next_asking: int = 0
+    runs_asked_at: int | None = None
+    """The reply about whose runs of similar lines the judge was last asked."""
+    room_cut_at: int | None = None
+    """When the last cut was made, if it was made for room."""
+    weighed_at: int | None = None
+    """When the candidates were last weighed against the price of a cut."""
+    budget_weighed_at: int = 0
+    """The size of the context when a cut for the budget was last found not to be worth making."""
+    next_weighing: int = 0
+    last_reason: object = None
+    """The reason to wait that the last weighing found. It is repeated until the next one."""
 
 
 class Opinion(NamedTuple):
@@ -30,7 +62,23 @@ class Opinion(NamedTuple):
     """The number of messages, and of user turns, when the judge was asked."""
 
 
+class Scale(Struct, frozen=True):
+    """What a session's usage has shown. It outlasts a change to the history."""
+
+    rate: float = 0
+    outside: int | None = None
+    """What the provider counts beyond the transcript: the system prompt, the tools, and any error in our sizes."""
+    cache_life_s: int = 0
+    usage: Usage | None = None
+    """The newest usage that has been taken into account."""
+    window: int = 0
+    window_of: str = ""
+    """The window that a refusal for size has shown, and the model whose it is."""
+
+
 class Session:
+    """Sizes here are in the provider's tokens. Those in `history`, `applied` and the records are our own estimates."""
+
     def __init__(self, name: str, abilities: Abilities, directory: str = "") -> None:
         """`directory` is the project's folder. It stands in where a message does not name its own."""
         self.directory = directory
@@ -48,30 +96,74 @@ class Session:
         """The keys of cuts that no longer hold, and that the ledger has yet to drop."""
         self.opinions: dict[str, Opinion] = {}
         self.ledger_version: int | None = None
-        """The ledger's `outside_changes` when the cuts were read from it."""
+        """The ledger's `version` when the cuts were read from it."""
         self.touched_at = 0
+        self.has_bound_thinking = False
+        """A model that binds its thinking has served it, so signed thinking of unknown origin may be bound."""
+        self.is_truncated = False
+        """The newest usage shows that a local server gave its model only a part of the request."""
+        self.spells_out_markers = False
+        """The model may be small enough to take a marker for content."""
+        self.has_restarted = True
+        """The history has been read afresh since the cuts were last compared with it."""
         self.pacing = Pacing()
+        self._given: list[Message] = []
+        self._roles: Roles = ()
+        """The messages as they were last passed, and the roles that `history` has given their tools."""
         self.history = History(self.directory)
         self.signals = Signals(self.history)
+        self.meter, self.scale = Meter(self.history), Scale()
         self.applied = apply_cuts(self.history, self.cuts, abilities.actions)
 
-    def update(self, messages: Sequence[Message]) -> None:
-        """Follows the host's history. If an old message has changed, all of them are read again."""
-        known = self.history.messages
-        restarts = list(messages[: len(known)]) != known
+    def update(self, messages: Sequence[Message], roles: Roles = ()) -> None:
+        """Follows the host's history. If an old message or a tool's role has changed, all are read again."""
+        known, self._given = self._given, list(messages)
+        restarts = self._given[: len(known)] != known or roles != self._roles
+        self._roles = roles
         if restarts:
             self.history = History(self.directory)
             self.signals = Signals(self.history)
+            self.meter, self.has_restarted = Meter(self.history, self.scale.rate), True
         if len(messages) < len(known):
             self.pacing = Pacing()
         new = range(len(self.history.messages), len(messages))
         for index in new:
-            self.history.append(messages[index])
+            self.history.append(with_roles(messages[index], roles))
         self.signals.catch_up()
         if restarts:
             self.applied = apply_cuts(self.history, self.cuts, self.abilities.actions)
         elif any(map(self._concerns_cuts, new)):
-            self._apply_again(new)
+            # The call that carries a record also decides whether the steps before it are folded.
+            carries = any(cut.fold for at in new for e in self.history.by_message[at] if (cut := self.cuts.get(e.key)))
+            self._apply_again(range(len(messages)) if carries else new)
+
+    def measure(self, model: Model, *, trusts_usage: bool = True) -> None:
+        """Learns from the usage of the new replies. The earlier cuts must have been applied."""
+        history, meter, scale = self.history, self.meter, self.scale
+        meter.cut_before.add(self.pacing.cut_at)
+        if meter.last_report is None:
+            meter.cut_before.update(entry.message + cut.distance for entry, cut in self.stand_ins() if cut)
+        first = meter.catch_up(model)
+        if first is not None and (resized := list(filter(self._concerns_cuts, range(first, len(history.messages))))):
+            self._apply_again(resized)
+        at, outside = meter.last_report, scale.outside
+        if (
+            at is not None
+            and at >= history.live_from
+            and (usage := history.messages[at].usage)
+            and usage != scale.usage
+        ):
+            sent = self.tokens - self.tokens_from(at)
+            self.is_truncated = trusts_usage and model.family is LOCAL and usage.prompt < TRUNCATED_SHARE * sent
+            is_believed = trusts_usage and usage.prompt >= LEAST_COUNTED_SHARE * sent and not self.is_truncated
+            outside = usage.prompt - sent if is_believed else outside
+            scale = replace(scale, outside=outside, usage=usage)
+        rate = meter.rate if scale.usage else 0
+        self.scale = replace(scale, rate=rate, cache_life_s=meter.cache_life_s or scale.cache_life_s)
+
+    def counted(self, estimate: float) -> int:
+        """Returns what the provider would count for one of our estimates."""
+        return round(self.meter.rate * estimate)
 
     def set_cuts(self, cuts: dict[str, CutRecord]) -> None:
         before = self.cuts
@@ -84,30 +176,66 @@ class Session:
         self.records = records
         # Few records have another standing, so these are the only ones that need a closer look.
         others = {key: cut.standing for key, cut in records.items() if cut.standing}
-        restored = {key for key, standing in others.items() if standing is Standing.RESTORED}
+        restored = {key for key, standing in others.items() if standing is CutStatus.RESTORED}
         self.restored = frozenset(map(digest_in, restored))
         self.wanted_back = [key for key in others if key not in restored]
         if not self.abilities.stores_cuts:
             self.set_cuts({key: cut for key, cut in records.items() if key not in restored})
 
-    def withdraw_pinned(self, settings: Settings) -> None:
-        """After an undo, messages that were cut can be the newest again. Their cuts are taken back.
+    def rename(self, keys: Mapping[str, str]) -> None:
+        """Gives cuts and opinions that an earlier release stored their new keys."""
+        self.opinions = {keys.get(key, key): opinion for key, opinion in self.opinions.items()}
+        self.set_records(
+            {keys.get(key, key): replace(cut, key=keys.get(key, key)) for key, cut in self.records.items()}
+        )
 
-        A cut that the last resort made among the newest messages stays, unless its message has moved nearer the end.
-        """
-        own, unpinned = self.history.by_message, self.history.unpinned(settings.pinned)
-        undone = set()
-        for entry in (entry for entries in own[: unpinned.start] + own[unpinned.stop :] for entry in entries):
-            cut = self.cuts.get(entry.key)
-            if cut and cut.action is not Action.SHAPE:
-                stays = settings.preserve_recent is None and 0 < cut.distance <= len(own) - entry.message
-                undone |= set() if stays else {cut.key}
-        if undone:
+    def withdraw_misplaced(self, settings: Settings) -> None:
+        """Takes back the cuts that a change to the history has left on the newest messages, or on a look-alike."""
+        undone = set(self._among_the_newest(settings))
+        if self.has_restarted:
+            undone |= set(self._on_look_alikes())
+        self.withdraw(undone)
+
+    def withdraw(self, keys: set[str]) -> None:
+        """Takes back these cuts. A call that carries a record takes the rest of its fold with it."""
+        if keys:
+            undone = keys | {key for key, cut in self.cuts.items() if cut.fold in keys}
             self.withdrawn |= undone
             self.set_records({key: cut for key, cut in self.records.items() if key not in undone})
 
+    def _among_the_newest(self, settings: Settings) -> Iterator[str]:
+        """A cut that the last resort made there stays, unless its message has moved nearer the end."""
+        history, length = self.history, len(self.history.messages)
+        for at in {0, *range(max(1, length - settings.pinned), length)} if length else ():
+            keys = [entry.key for entry in history.by_message[at]]
+            # Thinking that a cut has made stale must not come back.
+            keys += [] if self._may_be_stale(at) else [history.reasoning_keys.get(at, "")]
+            for cut in filter(None, map(self.cuts.get, keys)):
+                stays = settings.preserve_recent is None and 0 < cut.distance <= length - at
+                if cut.action is not Action.SHAPE and not stays:
+                    yield cut.key
+
+    def _may_be_stale(self, message: int) -> bool:
+        own = self.history.messages[message]
+        return self.has_bound_thinking and (own.signed or bool(own.model))
+
+    def _on_look_alikes(self) -> Iterator[str]:
+        history = self.history
+        places = {key: at for at, key in history.reasoning_keys.items()} | {e.key: e.message for e in history.entries}
+        for key, cut in self.cuts.items():
+            if key in places and cut.fold and cut.fold not in places:
+                yield key
+            is_stale = key in places and cut.action is Action.DROP_REASONING and self._may_be_stale(places[key])
+            if (
+                cut.next_call
+                and key in places
+                and not is_stale
+                and history.next_call(places[key]) not in ("", cut.next_call)
+            ):
+                yield key
+
     def stand_ins(self) -> list[tuple[Entry, CutRecord | None]]:
-        """Every call that the model no longer sees as it was, with its record if the ledger has one."""
+        """Returns every call that the model no longer sees as it was, with its record if the ledger has one."""
         by_key = self.history.by_key
         found: list[tuple[Entry, CutRecord | None]] = [
             (by_key[key], cut) for key, cut in self.cuts.items() if key in by_key
@@ -119,12 +247,19 @@ class Session:
 
     @property
     def tokens(self) -> int:
-        return self.history.tokens - self.applied.hidden
+        """The size of the history as it is sent."""
+        return self.tokens_from(0)
+
+    @property
+    def hidden(self) -> int:
+        """The tokens that our cuts keep out of the request, with those that the host has stored as cut."""
+        return self.counted(self._saved_from(self.history.live_from) + self.history.hidden)
 
     def tokens_from(self, message: int) -> int:
-        """The size, as sent, of this message and all later ones."""
-        saved = self.applied.saved_from
-        return self.history.tokens - self.history.starts[message] - (saved[message] if message < len(saved) else 0)
+        """Returns the size, as sent, of this message and all later ones."""
+        history, message = self.history, max(message, self.history.live_from)
+        size = history.tokens - history.starts[message] if message < len(history.starts) else 0
+        return self.counted(size - self._saved_from(message))
 
     def recall_id(self, entry: Entry) -> str | None:
         return entry.id if self.abilities.recall else None
@@ -133,12 +268,16 @@ class Session:
         cut = self.cuts.get(entry.key)
         return cut.freed if cut else 0
 
+    def is_removed(self, entry: Entry) -> bool:
+        cut = self.cuts.get(entry.key)
+        return cut is not None and cut.action in (Action.REMOVE, Action.DROP_MESSAGE)
+
     def as_sent(self) -> tuple[list[Message], list[Entry]]:
-        """The messages with the cuts made, each still at its index, and the entry of every call that is left."""
+        """Returns the messages with the cuts made, each at its index, and the entry of every call that is left."""
         messages, entries = [], []
         for message, own in zip(self.history.messages, self.history.by_message, strict=True):
             cuts = [(entry, self.cuts.get(entry.key)) for entry in own]
-            left = [(entry, cut) for entry, cut in cuts if not cut or cut.action is not Action.REMOVE]
+            left = [(entry, cut) for entry, cut in cuts if not self.is_removed(entry)]
             calls = [
                 replace(e.call, result=cut.text, attachments=0, media=(), numbered=(0, 0)) if cut else e.call
                 for e, cut in left
@@ -146,6 +285,10 @@ class Session:
             messages.append(replace(message, calls=tuple(calls)))
             entries += [entry for entry, _ in left]
         return messages, entries
+
+    def _saved_from(self, message: int) -> int:
+        saved = self.applied.saved_from
+        return saved[message] if message < len(saved) else 0
 
     def _apply_again(self, touched: Iterable[int]) -> None:
         self.applied = apply_cuts(self.history, self.cuts, self.abilities.actions, self.applied, touched)
@@ -155,3 +298,15 @@ class Session:
         return self.history.reasoning_keys.get(index) in self.cuts or any(
             entry.marked or entry.key in self.cuts for entry in own
         )
+
+
+def fetched_back(session: Session) -> list[tuple[Entry, Entry]]:
+    """Returns each cut result with a call that fetched it. A call that was made before the cut does not count."""
+    if not session.signals.refetches or not (stand_ins := session.stand_ins()):
+        return []
+    cut_at = {
+        entry: entry.message + (cut.distance if cut else 0)
+        for entry, cut in stand_ins
+        if not cut or cut.action is not Action.DROP_REASONING
+    }
+    return [(older, newer) for older, newer in session.signals.refetches if newer.message >= cut_at.get(older, 1 << 60)]

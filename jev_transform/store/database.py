@@ -1,11 +1,13 @@
 """A private, versioned SQLite file. One that we cannot use is reported, and never replaced."""
 
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from weakref import WeakSet
 
 from jev_transform.errors import LedgerError
 
@@ -21,6 +23,10 @@ A caller that asks for more than the usual patience has no deadline to keep, and
 
 _LOCKS: dict[Path, "threading.RLock"] = {}
 """The threads of one process queue for a file here. SQLite lets them poll, and an unlucky one would never get in."""
+_DATABASES: "WeakSet[Database]" = WeakSet()
+_listing = threading.RLock()
+_held_for_fork = ExitStack()
+_abandoned: list[sqlite3.Connection] = []
 
 
 class Database:
@@ -40,6 +46,8 @@ class Database:
         self._hurry_until = 0.0
         self._connection: sqlite3.Connection | None = None
         self._lock = _LOCKS.setdefault(path, threading.RLock()) if path else threading.RLock()
+        with _listing:
+            _DATABASES.add(self)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -65,6 +73,15 @@ class Database:
             if self._connection:
                 self._connection.close()
                 self._connection = None
+
+    def __del__(self) -> None:
+        # Closing holds SQLite's own locks, so it must not happen in another thread while the process forks.
+        if self._connection:
+            _abandoned.append(self._connection)
+        if _listing.acquire(blocking=False):
+            while _abandoned:
+                _abandoned.pop().close()
+            _listing.release()
 
     def _open(self) -> sqlite3.Connection:
         if self.path and not self.path.exists():
@@ -104,3 +121,19 @@ class Database:
             self.close()
             raise LedgerError(f"{self.path} was written by a newer jev-compaction. Upgrade this one.")
         return found
+
+
+def _prepare_for_fork() -> None:
+    """Lets every transaction end, and closes the files. A child would otherwise inherit locks that nobody releases."""
+    _listing.acquire()
+    _held_for_fork.callback(_listing.release)
+    for database in list(_DATABASES):
+        _held_for_fork.enter_context(database._lock)
+        if database.path:
+            database.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_prepare_for_fork, after_in_parent=_held_for_fork.close, after_in_child=_held_for_fork.close
+    )

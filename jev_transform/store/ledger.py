@@ -6,21 +6,21 @@ Times here are the wall clock's, in seconds: they only decide what expires.
 import json
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
 from jev_transform.config.environment import state_folder
-from jev_transform.conversation.markers import ID_LENGTH
 from jev_transform.errors import LedgerError
-from jev_transform.sessions.cuts import Action, CutRecord, Standing
+from jev_transform.sessions.cuts import Action, CutRecord, CutStatus
 from jev_transform.sessions.session import Opinion
-from jev_transform.store import forks, housekeeping
+from jev_transform.store import archive, housekeeping
+from jev_transform.store.archive import Hit, Original
 from jev_transform.store.database import PATIENCE_MS, Database
+from jev_transform.store.lineage import inheritance, name_for
 from jev_transform.store.migrations import MIGRATIONS
+from jev_transform.transcript.markers import ID_LENGTH
 
 DAY_S = 86_400
 IDLE_DAYS = 90
@@ -29,21 +29,8 @@ ARCHIVE_BYTES = 256 * 2**20
 DOUBTFUL_DAYS = 7
 """When the clock is this far ahead of the file's last change, it may be wrong, and nothing expires for as long."""
 
-_CUT_COLUMNS = "key, action, text, tool, freed, reason, title, paths, distance, lineage, standing"
+_CUT_COLUMNS = ", ".join(CutRecord.__struct_fields__)
 _KEY_STARTS = "(key BETWEEN :id AND :id || 'g' OR key BETWEEN 'reasoning-' || :id AND 'reasoning-' || :id || 'g')"
-
-
-class Original(Struct, frozen=True):
-    """A result as it was before it was cut."""
-
-    digest: str
-    title: str
-    """The tool and the start of its input."""
-    text: str
-
-    @property
-    def id(self) -> str:
-        return self.digest[:ID_LENGTH]
 
 
 def ledger_path() -> Path:
@@ -67,12 +54,14 @@ class Ledger:
             self._written_at = path.stat().st_mtime if path else 0
             self._clock_jumped = bool(path and time.time() - self._written_at > DOUBTFUL_DAYS * DAY_S)
 
-    def outside_changes(self) -> int:
-        """A number that differs whenever another process has written, or a restore has been asked for."""
+    def version(self) -> int:
+        """Returns a number that differs whenever any session's cuts may have changed, in this process or another."""
         with self._database.transaction() as db:
             # SQLite's count starts again with each connection.
             return (
-                self._database.openings << 32 | int(db.execute("PRAGMA data_version").fetchone()[0]) + self._own_changes
+                (self._database.openings << 32)
+                + int(db.execute("PRAGMA data_version").fetchone()[0])
+                + self._own_changes
             )
 
     def knows(self, session: str) -> bool:
@@ -80,17 +69,16 @@ class Ledger:
             return db.execute("SELECT 1 FROM sessions WHERE id = ?", [session]).fetchone() is not None
 
     def sessions(self) -> list[tuple[str, float, int]]:
-        """The name, last use and number of cuts of each session that has any, the newest first."""
+        """Returns the name, last use and number of cuts of each session that has any, the newest first."""
         with self._database.transaction() as db:
             query = "SELECT id, seen, count(*) FROM sessions JOIN cuts ON session = id GROUP BY id ORDER BY seen DESC"
             return db.execute(query).fetchall()
 
     def sessions_with(self, start_of_id: str) -> list[str]:
-        """The sessions that have such a cut, the newest first."""
+        """Returns the sessions that have such a cut, the newest first."""
         with self._database.transaction() as db:
-            query = (
-                f"SELECT id FROM sessions WHERE id IN (SELECT session FROM cuts WHERE {_KEY_STARTS}) ORDER BY seen DESC"
-            )
+            cuts = f"""SELECT session FROM cuts WHERE {_KEY_STARTS} OR instr(text, 'jev_recall "' || :id)"""
+            query = f"SELECT id FROM sessions WHERE id IN ({cuts}) ORDER BY seen DESC"
             return [name for (name,) in db.execute(query, {"id": start_of_id})]
 
     def records(self, session: str) -> dict[str, CutRecord]:
@@ -99,23 +87,26 @@ class Ledger:
             return {row[0]: _record(row) for row in rows}
 
     def cuts(self, session: str) -> dict[str, CutRecord]:
-        """The records that have not been restored."""
-        return {key: cut for key, cut in self.records(session).items() if cut.standing is not Standing.RESTORED}
+        """Returns the records that have not been restored."""
+        return {key: cut for key, cut in self.records(session).items() if cut.standing is not CutStatus.RESTORED}
 
     def inherit(self, session: str, keys: Collection[str], lineage: Sequence[str]) -> None:
         """Notes how a new session begins, and gives it the cuts of the one that it was forked from."""
         with self._database.transaction() as db:
-            parent, shared = forks.inheritance(db, keys, lineage)
-            self._touch(db, session)
-            db.execute("UPDATE sessions SET first_history = ? WHERE id = ?", [lineage[-1] if lineage else "", session])
-            db.execute(
-                f"""INSERT OR IGNORE INTO cuts SELECT ?, {_CUT_COLUMNS} FROM cuts
-                    WHERE session = ? AND key IN (SELECT value FROM json_each(?))""",
-                [session, parent, json.dumps(shared)],
-            )
+            self._inherit(db, session, keys, lineage)
+
+    def claim(self, label: str, origin: str, keys: Collection[str], lineage: Sequence[str]) -> str:
+        """Returns the name for a session that a framework calls `label`, or "" if it can have none yet."""
+        with self._database.transaction() as db:
+            db.execute("BEGIN IMMEDIATE")
+            name = name_for(db, label, origin, lineage)
+            if name and not db.execute("SELECT 1 FROM sessions WHERE id = ?", [name]).fetchone():
+                self._inherit(db, name, keys, lineage)
+            db.execute("UPDATE sessions SET origin = ?1 WHERE id = ?2 AND origin != ?1", [origin, name])
+        return name
 
     def adopt(self, session: str, ids: Collection[str]) -> None:
-        """Where the host stores cuts, a fork begins with markers. This gives it the records behind them."""
+        """Gives a fork the records behind the markers that it begins with, where the host stores cuts."""
         if not ids:
             return
         with self._database.transaction() as db:
@@ -127,15 +118,17 @@ class Ledger:
             )
 
     def commit(self, session: str, cuts: Iterable[CutRecord], originals: Sequence[Original] = ()) -> None:
-        """Stores all of it or nothing. A stored cut gives way only to one that frees more, or to its restoring."""
+        """Stores all of it or nothing. A stored cut gives way only to a deeper one, a fold or its restoring."""
         with self._database.transaction() as db:
             self._touch(db, session)
             db.executemany(
-                """INSERT INTO cuts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+                """INSERT INTO cuts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                    action = excluded.action, text = excluded.text, freed = excluded.freed, reason = excluded.reason,
-                   standing = max(standing, excluded.standing) WHERE excluded.freed > freed OR excluded.standing""",
+                   standing = max(standing, excluded.standing), fold = excluded.fold, steps = excluded.steps
+                   WHERE excluded.freed > freed OR excluded.standing OR excluded.fold != ''""",
                 [(session, *_row(cut)) for cut in cuts],
             )
+            self._own_changes += 1
             if originals:
                 self._archive(db, session, originals)
 
@@ -143,7 +136,7 @@ class Ledger:
         with self._database.transaction() as db:
             db.executemany(
                 "UPDATE cuts SET standing = max(standing, ?) WHERE session = ? AND key = ?",
-                [(Standing.WANTED_BACK.value, session, key) for key in keys],
+                [(CutStatus.WANTED_BACK.value, session, key) for key in keys],
             )
             self._own_changes += 1
 
@@ -172,16 +165,66 @@ class Ledger:
     def withdraw(self, session: str, keys: Iterable[str]) -> None:
         with self._database.transaction() as db:
             db.executemany("DELETE FROM cuts WHERE session = ? AND key = ?", [(session, key) for key in keys])
+            self._own_changes += 1
 
-    def originals(self, session: str, marked: Collection[str] = ()) -> list[Original]:
-        """What the session archived, and, for a fork, the originals of the ids in its own markers."""
+    def rename(self, session: str, keys: Mapping[str, str]) -> None:
+        """Gives cuts and opinions their new keys, by their old ones."""
         with self._database.transaction() as db:
-            rows = db.execute(
-                """SELECT digest, title, text FROM archive WHERE session = ?
-                   OR substr(digest, 1, ?) IN (SELECT value FROM json_each(?)) ORDER BY rowid""",
-                [session, ID_LENGTH, json.dumps(list(marked))],
-            )
-            return [Original(*row) for row in rows]
+            rows = [(new, session, old) for old, new in keys.items()]
+            for table in ("cuts", "opinions"):
+                db.executemany(f"UPDATE OR REPLACE {table} SET key = ? WHERE session = ? AND key = ?", rows)
+            self._own_changes += 1
+
+    def binds(self, session: str) -> bool:
+        """Tells whether a model that binds its thinking has served this session."""
+        with self._database.transaction() as db:
+            return db.execute("SELECT 1 FROM sessions WHERE id = ? AND binds", [session]).fetchone() is not None
+
+    def note_binding(self, session: str) -> None:
+        with self._database.transaction() as db:
+            self._touch(db, session)
+            db.execute("UPDATE sessions SET binds = 1 WHERE id = ?", [session])
+            self._own_changes += 1
+
+    def originals(self, session: str, ids: Collection[str], *, of_any_session: bool = False) -> list[Original]:
+        """Returns archived texts by their ids. A fork needs `of_any_session` for the markers that it began with."""
+        with self._database.transaction() as db:
+            return archive.read(db, session, ids, of_any_session=of_any_session)
+
+    def remember(self, session: str, originals: Sequence[Original]) -> None:
+        with self._database.transaction() as db:
+            self._touch(db, session)
+            archive.add(db, session, originals)
+
+    def remembered(self, session: str) -> set[str]:
+        """Returns the digests of the session's archived texts."""
+        with self._database.transaction() as db:
+            return {digest for (digest,) in db.execute("SELECT digest FROM archive WHERE session = ?", [session])}
+
+    def sessions_with_archive(self) -> list[tuple[str, float]]:
+        """Returns the name and last use of each session of which any text is stored."""
+        with self._database.transaction() as db:
+            query = "SELECT id, seen FROM sessions WHERE EXISTS (SELECT 1 FROM archive WHERE session = sessions.id)"
+            return db.execute(query).fetchall()
+
+    def session_that_archived(self, name: str) -> str | None:
+        with self._database.transaction() as db:
+            row = db.execute("SELECT session FROM archive WHERE digest BETWEEN ?1 AND ?1 || 'g'", [name]).fetchone()
+        return row[0] if row else None
+
+    def search(self, session: str, words: Sequence[str], is_wanted: Callable[[str], bool], most: int) -> list[Hit]:
+        with self._database.transaction() as db:
+            return archive.search(db, session, words, is_wanted, most)
+
+    def note_behind(self, session: str, keys: Mapping[str, bool]) -> None:
+        with self._database.transaction() as db:
+            rows = [(is_behind, session, key) for key, is_behind in keys.items()]
+            db.executemany("UPDATE cuts SET is_behind = ? WHERE session = ? AND key = ?", rows)
+            self._own_changes += 1
+
+    def loses_originals(self, session: str) -> bool:
+        with self._database.transaction() as db:
+            return db.execute("SELECT 1 FROM sessions WHERE id = ? AND archives", [session]).fetchone() is not None
 
     def archived_titles(self, session: str) -> dict[str, str]:
         with self._database.transaction() as db:
@@ -190,7 +233,7 @@ class Ledger:
             )
 
     def expired_originals(self, session: str) -> set[str]:
-        """The keys of the cuts whose original only the archive had, and that it has since dropped."""
+        """Returns the keys of the cuts whose original only the archive had, and that it has since dropped."""
         with self._database.transaction() as db:
             rows = db.execute(
                 """SELECT key FROM cuts JOIN sessions ON id = session WHERE id = ?1 AND archives
@@ -207,10 +250,14 @@ class Ledger:
 
     def forget(self, session: str) -> None:
         with self._database.transaction() as db:
+            has_texts = db.execute("SELECT 1 FROM archive WHERE session = ?", [session]).fetchone()
             db.execute("DELETE FROM sessions WHERE id = ?", [session])
+            if has_texts:  # Until the index is merged, the words of deleted texts are still in the file.
+                db.execute("INSERT INTO words (words) VALUES ('optimize')")
+            self._own_changes += 1
 
     def trusted_time(self) -> float | None:
-        """The time by which things expire. It is None for a while after the clock has jumped ahead."""
+        """Returns the time by which things expire. It is None for a while after the clock has jumped ahead."""
         # If the clock jumps ahead while we run, the steady clock has not.
         now = min(time.time(), self._opened_at[0] + time.monotonic() - self._opened_at[1])
         with self._database.transaction() as db:
@@ -230,24 +277,35 @@ class Ledger:
                     # A session in use is touched once a day.
                     if housekeeping.expire_some(db, min(oldest + 0.001, now - 2 * DAY_S)):
                         return True
+            if housekeeping.bytes_in_use(db) > self._archive_bytes:
+                archive.trim(db, self._archive_bytes)
             db.commit()
             return housekeeping.shrink_some(db)
 
     def close(self) -> None:
         self._database.close()
 
+    def _inherit(self, db: sqlite3.Connection, session: str, keys: Collection[str], lineage: Sequence[str]) -> None:
+        parent, shared = inheritance(db, keys, lineage)
+        self._touch(db, session)
+        db.execute(
+            "UPDATE sessions SET first_history = ?, binds = (SELECT binds FROM sessions WHERE id = ?) WHERE id = ?",
+            [lineage[-1] if lineage else "", parent, session],
+        )
+        db.execute(
+            f"""INSERT OR IGNORE INTO cuts SELECT ?, {_CUT_COLUMNS} FROM cuts
+                WHERE session = ? AND key IN (SELECT value FROM json_each(?))""",
+            [session, parent, json.dumps(shared)],
+        )
+
     def _archive(self, db: sqlite3.Connection, session: str, originals: Sequence[Original]) -> None:
-        rows = [(session, o.digest, len(o.text.encode()), o.title, o.text) for o in originals]
-        if sum(row[2] for row in rows) > self._archive_bytes:
+        if sum(len(each.text.encode()) for each in originals) > self._archive_bytes:
             raise LedgerError(f"These results do not fit the archive's {self._archive_bytes:,} bytes.")
         db.execute("UPDATE sessions SET archives = 1 WHERE id = ?", [session])
-        db.executemany("INSERT OR REPLACE INTO archive VALUES (?, ?, ?, ?, ?)", rows)
-        db.execute(
-            """DELETE FROM archive WHERE rowid IN (SELECT id FROM (
-               SELECT rowid AS id, sum(size) OVER (ORDER BY rowid DESC) AS newer FROM archive
-               ) WHERE newer > ?)""",
-            [self._archive_bytes],
-        )
+        # They go to the end, so that they are the last to make way.
+        db.executemany("DELETE FROM archive WHERE session = ? AND digest = ?", [(session, o.digest) for o in originals])
+        archive.add(db, session, originals)
+        archive.trim(db, self._archive_bytes)
 
     def _touch(self, db: sqlite3.Connection, session: str) -> None:
         self._note_clock_jump(db)
@@ -265,12 +323,36 @@ class Ledger:
 
 def _row(cut: CutRecord) -> tuple[object, ...]:
     facts = (cut.tool, cut.freed, cut.reason, cut.title, "\0".join(cut.paths), cut.distance, cut.lineage)
-    return (cut.key, cut.action.value, cut.text, *facts, cut.standing.value)
+    return (
+        cut.key,
+        cut.action.value,
+        cut.text,
+        *facts,
+        cut.standing.value,
+        cut.next_call,
+        cut.fold,
+        cut.steps,
+        cut.is_behind,
+    )
 
 
 def _record(row: Sequence[Any]) -> CutRecord:
-    key, action, text, tool, freed, reason, title, paths, distance, lineage, standing = row
+    key, action, text, tool, freed, reason, title, paths, distance, lineage, standing, *rest, is_behind = row
     files = tuple(filter(None, paths.split("\0")))
     return CutRecord(
-        key, Action(action), text, tool, freed, reason, title, files, distance, lineage, Standing(standing)
+        key,
+        Action(action),
+        text,
+        tool,
+        freed,
+        reason,
+        title,
+        files,
+        distance,
+        lineage,
+        CutStatus(standing),
+        rest[0],
+        rest[1],
+        rest[2],
+        bool(is_behind),
     )

@@ -37,4 +37,18 @@ _RESTORES_AND_FORKS = (
     "CREATE TABLE clock_jumps (at REAL NOT NULL)",
 )
 
-MIGRATIONS = (_FIRST, _RESTORES_AND_FORKS)
+_FOLDS_AND_MEMORY = (
+    "ALTER TABLE sessions ADD COLUMN origin TEXT DEFAULT ''",
+    "ALTER TABLE sessions ADD COLUMN binds INTEGER DEFAULT 0",
+    "ALTER TABLE cuts ADD COLUMN next_call TEXT DEFAULT ''",
+    "ALTER TABLE cuts ADD COLUMN fold TEXT DEFAULT ''",
+    "ALTER TABLE cuts ADD COLUMN steps TEXT DEFAULT ''",
+    "ALTER TABLE cuts ADD COLUMN is_behind INTEGER DEFAULT 0",
+    "ALTER TABLE archive ADD COLUMN input TEXT DEFAULT ''",
+    "ALTER TABLE archive ADD COLUMN indexed_as INTEGER",
+    "CREATE INDEX archive_unindexed ON archive (session) WHERE indexed_as IS NULL",
+    """CREATE VIRTUAL TABLE words USING fts5 (terms, digest UNINDEXED, tokenize = "ascii tokenchars '_'")""",
+    "CREATE TRIGGER unindex AFTER DELETE ON archive BEGIN DELETE FROM words WHERE rowid = old.indexed_as; END",
+)
+
+MIGRATIONS = (_FIRST, _RESTORES_AND_FORKS, _FOLDS_AND_MEMORY)

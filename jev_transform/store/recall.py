@@ -1,16 +1,36 @@
-"""Answers the model's `jev_recall`, from the asking session alone. The worker and the library both use it."""
+"""Answers the model's `jev_recall`, from the asking session alone: a page or some lines of one text, or a search."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice
 from typing import NamedTuple
 
-from jev_transform.conversation.history import digest_in, digest_of, reasoning_digest, title_of
-from jev_transform.conversation.markers import parse_id, recall_id_in
-from jev_transform.conversation.transcript import Call, Kind, Message, strings_in, well_formed
-from jev_transform.errors import LedgerError
-from jev_transform.sessions.cuts import Action
-from jev_transform.store.ledger import Ledger, Original
-from jev_transform.store.recall_text import PageSize, gone, page_of, search
+from msgspec.structs import replace
+
+from jev_transform.sessions.session import Session
+from jev_transform.store.archive import Hit, Original
+from jev_transform.store.ledger import Ledger
+from jev_transform.store.memory import Memory, Place
+from jev_transform.store.words import folded, words_asked
+from jev_transform.transcript.markers import ID_LENGTH, parse_id
+from jev_transform.transcript.messages import CHARS_PER_TOKEN, Message, tokens_in
+
+MOST_WORDS = 32
+MOST_HITS = 10
+MOST_LINES = 200
+SMALLEST_PAGE = 1000
+PAGE_SHARE = 0.08
+WHOLE_SHARE = 0.25
+"""A page takes the first share of the limit, in our estimates. A result up to the second needs no pages."""
+LINES_A_HIT = 3
+LINE_CHARS = 200
+NOTE_BYTES = 200
+
+
+class PageSize(NamedTuple):
+    """The most that a tool may return before the host cuts it short."""
+
+    bytes: int = 50_000
+    lines: int = 1_990
 
 
 class Recalled(NamedTuple):
@@ -20,55 +40,122 @@ class Recalled(NamedTuple):
     """Where the call stands in the messages, so that the caller can add its attachments."""
 
 
-def recall(query: str, session: str, messages: Sequence[Message], ledger: Ledger, page: PageSize | None) -> Recalled:
-    """`messages` is the history as the host stores it. With no `page`, a result comes back in one piece."""
-    calls = {(at, place): call for at, message in enumerate(messages) for place, call in enumerate(message.calls)}
-    digests = {place: digest_of(call) for place, call in calls.items()}
-    originals = {
-        digests[at]: Original(digests[at], title_of(call), well_formed(call.result)) for at, call in calls.items()
-    }
-    marked = {name for call in calls.values() if (name := recall_id_in(call.result))}
-    cut = set(originals)
-    # Without the ledger, an id can still be served from the host's history, and a search covers all of it.
-    with suppress(LedgerError):
-        archived = {original.digest: original for original in ledger.originals(session, marked)}
-        actions = {digest_in(key): record.action for key, record in ledger.cuts(session).items()}
-        originals |= _last_resorts(messages, {digests[at]: call for at, call in calls.items()}, actions)
-        cut = set(actions)
-        cut |= {digest for digest in [*archived, *originals] if digest.startswith(tuple(marked))}
-        originals = archived | originals
+class Space(NamedTuple):
+    """What an answer has to fit."""
 
-    searchable = [original for digest, original in originals.items() if digest in cut]
-    wanted = parse_id(query)
-    if not wanted:
-        return Recalled(search(query, searchable))
-    name, number = wanted
-    digest = next((digest for digest in originals if digest.startswith(name)), None)
-    if not digest:
-        # A short commit hash, or a date, looks just like an id.
-        is_word = name not in marked and any(name in original.text for original in searchable)
-        return Recalled(search(name, searchable) if is_word else gone(name))
-    text = page_of(originals[digest], number, page) if page else originals[digest].text
-    return Recalled(text, *next((at for at in calls if digests[at] == digest and number == 1), (None, None)))
+    page: PageSize
+    used: int = 0
+    limit: int = 0
 
 
-def _last_resorts(
-    messages: Sequence[Message], calls: dict[str, Call], actions: dict[str, Action]
-) -> dict[str, Original]:
-    """Reasoning that was left out, and edits that were removed with the text that they wrote."""
-    found = [
-        Original(digest, title_of(call), well_formed(_with_input(call)))
-        for digest, call in calls.items()
-        if actions.get(digest) is Action.REMOVE and call.kind in (Kind.EDIT, Kind.TODO)
-    ]
-    for message in messages if Action.DROP_REASONING in actions.values() else ():
-        if any(message.reasoning) and (digest := reasoning_digest(message)) in actions:
-            found.append(Original(digest, "your earlier reasoning", well_formed("\n".join(message.reasoning))))
-    return {original.digest: original for original in found}
+def recall(
+    query: str, session: Session, memory: Memory, ledger: Ledger, space: Space, record: Sequence[Message] | None = None
+) -> Recalled:
+    """Answers a query, which is an id, some words, or both. `record` is the conversation as the host stores it."""
+    first, _, rest = query.strip().strip("\"'").partition(" ")
+    wanted = parse_id(query) or parse_id(first.rstrip(":"))
+    original, place = original_with(wanted[0], session, memory, ledger, record) if wanted else (None, None)
+    if wanted and original:
+        if not parse_id(query):
+            return Recalled(lines_with(rest, original, _page_for(original, space).bytes))
+        entry = session.history.by_id.get(wanted[0])
+        cut = session.cuts.get(entry.key) if entry else None
+        if original.input and (not entry or (cut and (cut.fold or not cut.text))):  # The call itself has gone.
+            original = replace(original, text=f"{original.input}\n\nresult:\n{original.text}")
+        fits = session.counted(tokens_in(original.text)) <= max(
+            WHOLE_SHARE * space.limit, (space.limit - space.used) / 2
+        )
+        is_whole = fits and wanted[1] == 1 and page_of(original, 1, space.page) == original.text
+        text = original.text if is_whole else page_of(original, wanted[1], _page_for(original, space))
+        return Recalled(text, *place) if place and place[1] >= 0 and wanted[1] == 1 else Recalled(text)
+    # A short commit hash, or a date, looks just like an id.
+    words = words_asked(query)[:MOST_WORDS]
+    hits = memory.search(words, session, ledger, record, MOST_HITS)
+    if wanted and parse_id(query) and (not hits or hits[0].tier):
+        return Recalled(gone(wanted[0]))
+    return Recalled(listing(words, hits, _page_for(None, space).bytes))
 
 
-def _with_input(call: Call) -> str:
-    arguments = (
-        f"{name}:\n" + "\n".join(list(strings_in(value)) or [str(value)]) for name, value in call.input.items()
+def original_with(
+    name: str, session: Session, memory: Memory, ledger: Ledger, record: Sequence[Message] | None
+) -> tuple[Original | None, Place | None]:
+    """Returns the text or the fold's full record with this id, and where it stands."""
+    carrier = next((cut for cut in session.records.values() if cut.steps and cut.id == name), None)
+    return (
+        (Original(name, "folded steps", carrier.steps), None) if carrier else memory.find(name, session, ledger, record)
     )
-    return "\n\n".join([*arguments, f"result:\n{call.result}"])
+
+
+def _page_for(original: Original | None, space: Space) -> PageSize:
+    """A page must be the same at every request, so its size goes by the limit and not by the room that is left."""
+    text = original.text if original else ""
+    bytes_a_token = len(text.encode()) / tokens_in(text) if tokens_in(text) else CHARS_PER_TOKEN
+    size = max(SMALLEST_PAGE, int(PAGE_SHARE * space.limit * bytes_a_token)) if space.limit else space.page.bytes
+    return space.page._replace(bytes=min(size, space.page.bytes))
+
+
+def page_of(original: Original, number: int, size: PageSize) -> str:
+    """Returns one page of a result. A result that fits one page comes back bare, and others end with one added line."""
+    pages = list(_pages(original.text, size.bytes - NOTE_BYTES, size.lines - 1)) or [""]
+    name = original.digest[:ID_LENGTH]
+    if not 1 <= number <= len(pages):
+        return f"Result {name} has {len(pages)} page(s)."
+    if len(pages) == 1:
+        return pages[0]
+    onward = f'; jev_recall "{name}:{number + 1}" gives the next' if number < len(pages) else ""
+    return f"{pages[number - 1]}\n[jev: page {number} of {len(pages)}{onward}]"
+
+
+def gone(name: str) -> str:
+    advice = "Run the tool again only if it changes nothing."
+    return f"The original of {name} is not in this session's stored history. {advice}"
+
+
+def listing(words: Sequence[str], hits: Sequence[Hit], most_bytes: int) -> str:
+    """Returns each hit with its id and a few matching lines."""
+    if not hits:
+        return "Nothing that is out of sight in this conversation has those words."
+    found = "match" if hits[0].tier < 2 else "have some of those words, and none has all"
+    rows = [f"{len(hits)} earlier text(s) {found}. Call jev_recall with an id for the whole text, or add words to it."]
+    for hit in (each.original for each in hits):
+        lines = islice(best_lines(words, f"{hit.text}\n{hit.input}"), LINES_A_HIT)
+        rows.append("\n    ".join([f"{hit.id}: {hit.title} ({len(hit.text)} chars)", *(line for _, line in lines)]))
+    return _within(rows, most_bytes)
+
+
+def lines_with(query: str, original: Original, most_bytes: int) -> str:
+    """Returns the lines of one text that have most of the words, each with its number."""
+    found = best_lines(words_asked(query)[:MOST_WORDS], f"{original.text}\n{original.input}", only_the_best=True)
+    rows = [f"{number}: {line}" for number, line in found[:MOST_LINES]]
+    heading = f"[jev: only the matching lines of {original.id}, by their numbers; {len(found)} match]"
+    return _within([heading, *rows], most_bytes)
+
+
+def _within(rows: list[str], most_bytes: int) -> str:
+    sizes = accumulate(len(row.encode()) + 1 for row in rows)
+    return "\n".join(
+        row for at, (row, size) in enumerate(zip(rows, sizes, strict=True)) if at < 2 or size <= most_bytes
+    )
+
+
+def best_lines(words: Sequence[str], text: str, *, only_the_best: bool = False) -> list[tuple[int, str]]:
+    """Returns the lines with the most words first. Of a long line, it is the part with its first match."""
+    found = []
+    for number, (line, plain) in enumerate(zip(text.split("\n"), folded(text).split("\n"), strict=False), 1):
+        if places := [at for at in map(plain.find, words) if at >= 0]:
+            middle = min(places) * len(line) // len(plain)
+            start = max(0, min(middle - LINE_CHARS // 2, len(line) - LINE_CHARS))
+            found.append((-len(places), number, line[start : start + LINE_CHARS]))
+    found.sort()
+    return [(number, line) for count, number, line in found if not only_the_best or count == found[0][0]]
+
+
+def _pages(text: str, most_bytes: int, most_lines: int) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        page = text[start : start + most_bytes].encode()[:most_bytes].decode(errors="ignore")
+        if start + len(page) < len(text) or page.count("\n") >= most_lines:
+            *whole, _ = page.split("\n", most_lines - 1)
+            page = "".join(f"{line}\n" for line in whole) or page
+        yield page
+        start += len(page)

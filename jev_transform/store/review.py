@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jev_transform.conversation.markers import ID_LENGTH
 from jev_transform.errors import InputError
-from jev_transform.sessions.cuts import Action, CutRecord, Standing
+from jev_transform.sessions.cuts import Action, CutRecord, CutStatus
 from jev_transform.store.ledger import Ledger
+from jev_transform.transcript.markers import ID_LENGTH
 
 SHORTEST_ID = 4
 _HEX = frozenset("0123456789abcdef")
@@ -20,13 +20,13 @@ class Found(NamedTuple):
 
 
 def cuts_of(ledger: Ledger, session: str) -> list[CutRecord]:
-    """The oldest first, with those that have been restored: see `standing`."""
+    """Returns a session's cuts, the oldest first, with those that have been restored."""
     titles = ledger.archived_titles(session)
     return [replace(cut, title=cut.title or titles.get(cut.id, "")) for cut in ledger.records(session).values()]
 
 
 def find_cut(ledger: Ledger, name: str, session: str | None = None, *, any_copy: bool = False) -> Found:
-    """`name` is a marker's id, or its start. With `any_copy`, forks that send the same text are no ambiguity."""
+    """Finds a cut by a marker's id or its start. With `any_copy`, forks that send the same text are no ambiguity."""
     name = name.strip().strip("\"'").lower()
     if not (SHORTEST_ID <= len(name) <= ID_LENGTH and _HEX.issuperset(name)):
         raise InputError(f"{name[:40]!r} is not a marker id. `jev-compaction status SESSION` lists the ids.")
@@ -50,12 +50,28 @@ def restore(ledger: Ledger, name: str | None = None, session: str | None = None)
         cuts = cuts_of(ledger, session)
     else:
         raise InputError(f"No session {session} has been seen. `jev-compaction status` lists them.")
-    results = [cut for cut in cuts if cut.action is not Action.DROP_REASONING]
+    if name is not None and all(cut.is_behind for cut in cuts):
+        raise InputError(
+            f"{cuts[0].id} is behind the host's summary, so it cannot be put back. {how_to_recall(cuts[0])}"
+        )
+    if (folds := {cut.fold for cut in cuts if cut.fold}) and ledger.loses_originals(session):
+        if name is not None:
+            raise InputError(f"This host cannot take folded steps back. {how_to_recall(cuts[0])}")
+        cuts = [cut for cut in cuts if not cut.fold]
+    elif folds and name is not None:
+        cuts = [cut for cut in cuts_of(ledger, session) if cut.fold in folds]
+    results = [cut for cut in cuts if cut.action is not Action.DROP_REASONING and not cut.is_behind]
     if name is not None and not results:
         raise InputError(f"{cuts[0].id} is reasoning, which cannot be put back. The model can still recall it.")
     expired = ledger.expired_originals(session)
-    wanted = [cut for cut in results if cut.standing is Standing.CUT and cut.key not in expired]
-    if not wanted and (lost := [cut for cut in results if cut.standing is Standing.CUT]):
+    wanted = [cut for cut in results if cut.standing is CutStatus.CUT and cut.key not in expired]
+    if not wanted and (lost := [cut for cut in results if cut.standing is CutStatus.CUT]):
         raise InputError(f"The original of {lost[0].id} has expired from the archive, so it cannot be restored.")
     ledger.want_back(session, [cut.key for cut in wanted])
     return Found(session, wanted)
+
+
+def how_to_recall(cut: CutRecord) -> str:
+    return (
+        f'The model can still call jev_recall with "{cut.id}", and `jev-compaction show --original {cut.id}` prints it.'
+    )

@@ -2,27 +2,35 @@
 
 import re
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.markers import GAP, with_marker
-from jev_transform.conversation.transcript import Kind
+from jev_transform.evidence.data import is_data
 from jev_transform.evidence.signals import Signals
 from jev_transform.text import status_notes
 from jev_transform.text.framing import frame_of, tool_notes
 from jev_transform.text.lines import line_at, start_of_line
-from jev_transform.text.notable import end_and_failures, is_log
-from jev_transform.text.outline import outline
+from jev_transform.text.notable import LAST_SENTENCE_CHARS, end_and_failures, is_log, last_lines_that_fit, last_sentence
+from jev_transform.text.outline import named_by_prompt, outline
+from jev_transform.text.shapes import by_shape
+from jev_transform.transcript.history import Entry
+from jev_transform.transcript.markers import GAP, with_marker
+from jev_transform.transcript.messages import Kind
 from jev_transform.tuning import Tuning
 
+LEAST_OUTLINE_CHARS = 80
+"""A shorter outline would hold one stray line at best, so none is made."""
+LONGEST_LINE_TO_FINISH = 200
+"""The head runs on by up to this many characters, to reach the end of its line."""
+STATUS_NOTES_CHARS = 2400
+"""A status document keeps this many characters of its constraints, blockers and next steps."""
 MARKDOWN = (".md", ".mdx", ".markdown")
 
-_PART_OF_A_VALUE = re.compile(r"(?<![\w.+-])[\w.+-]{1,60}\Z")
+_PART_OF_A_VALUE = re.compile(r"(?<![\w.+-])(?:[\w.+-]|(?<=\d)[,:/'](?=\d|\Z)){1,60}\Z")
 
 
 def plain_head(entry: Entry, recall_id: str | None, tuning: Tuning) -> str:
-    """For eager mode: the first characters, with nothing but the wrappers and notes that keep them truthful."""
+    """Returns the first characters, with nothing but the wrappers and notes that keep them truthful."""
     text, length = entry.call.result, tuning.settings.truncate_head_chars
     splits_a_number = text[length - 1 : length + 1].isdigit() and length < len(text)
-    on_a_long_line = length < len(text) and "\n" not in text[length : length + tuning.longest_line_to_finish]
+    on_a_long_line = length < len(text) and "\n" not in text[length : length + LONGEST_LINE_TO_FINISH]
     head = _before_last_value(text[:length]) if splits_a_number or on_a_long_line else text[:length]
     return _assembled(entry, head, set(), recall_id, marks_clipping=splits_a_number or on_a_long_line)
 
@@ -33,21 +41,35 @@ def only_the_marker(entry: Entry, recall_id: str | None) -> str:
 
 def excerpt(entry: Entry, signals: Signals, budget: int, recall_id: str | None, tuning: Tuning) -> str:
     call, trace = entry.call, signals.traces[entry]
+    if shaped := by_shape(entry, signals, budget, tuning.settings.truncate_head_chars):
+        return with_marker(*shaped, call, recall_id)
     head = _head(call.result, tuning)
     first = _first_line_after(head, call.result)
-    chosen = outline(entry, signals, first, budget) if budget >= tuning.least_outline_chars else set()
+    chosen = outline(entry, signals, first, budget) if budget >= LEAST_OUTLINE_CHARS else set()
+    if tuning.named_chars and not trace.superseded:
+        chosen |= named_by_prompt(entry, signals, first, tuning.named_chars)
     notes: set[int] = set()
     if is_log(call):
-        chosen |= end_and_failures(call.result, first, tuning)
+        chosen |= end_and_failures(call.result, first)
+    elif is_data(call):
+        chosen |= last_lines_that_fit(call.result, first, LAST_SENTENCE_CHARS)
     elif call.kind is Kind.READ and not trace.superseded and any(f.name.endswith(MARKDOWN) for f in trace.files):
-        notes = {start for start in status_notes.status_notes(call.result, tuning.status_notes_chars) if start >= first}
+        notes = {start for start in status_notes.status_notes(call.result, STATUS_NOTES_CHARS) if start >= first}
         # A stray line of prose could pass for part of a note.
         chosen = notes or chosen
-    return _assembled(entry, head, chosen, recall_id, label=status_notes.LABEL if notes else "")
+    ending = last_sentence(call.result, len(head)) if is_data(call) else ""
+    return _assembled(entry, head, chosen, recall_id, label=status_notes.LABEL if notes else "", ending=ending)
 
 
 def _assembled(
-    entry: Entry, head: str, chosen: set[int], recall_id: str | None, *, label: str = "", marks_clipping: bool = True
+    entry: Entry,
+    head: str,
+    chosen: set[int],
+    recall_id: str | None,
+    *,
+    label: str = "",
+    ending: str = "",
+    marks_clipping: bool = True,
 ) -> str:
     call, text = entry.call, entry.call.result
     first = _first_line_after(head, text)
@@ -71,7 +93,11 @@ def _assembled(
         else:
             kept += [tags[start]] if start == next_line else [GAP, tags[start]]
             next_line = None
-    missing = len(text) - len(head) - sum(map(len, lines.values())) - len(lines)
+    if ending and start_of_line(text, len(text.rstrip())) not in lines.keys() | tags.keys():
+        kept += [ending] if kept and kept[-1].endswith(GAP) else [GAP, ending]
+    else:
+        ending = ""
+    missing = len(text) - len(ending) - len(head) - sum(map(len, lines.values())) - len(lines)
     return with_marker("\n".join(kept), max(missing, 0), call, recall_id)
 
 
@@ -82,7 +108,7 @@ def _first_line_after(head: str, text: str) -> int:
 def _head(text: str, tuning: Tuning) -> str:
     """Whole lines, as near the wanted length as possible. Only a first line that is far too long is cut short."""
     head_chars = tuning.settings.truncate_head_chars
-    reach = head_chars + tuning.longest_line_to_finish
+    reach = head_chars + LONGEST_LINE_TO_FINISH
     end = f"{text[:reach]}\n".find("\n", min(head_chars, len(text)), reach)
     end = end if end >= 0 else text.rfind("\n", 0, head_chars)
     return text[:end] if head_chars and end > 0 else _before_last_value(text[:head_chars])

@@ -4,8 +4,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
-from jev_transform.conversation.spans import LINE_NUMBER
-from jev_transform.conversation.transcript import UNKNOWN_SPAN, Call, Kind
 from jev_transform.text.lines import (
     last_lines,
     line_at,
@@ -14,6 +12,8 @@ from jev_transform.text.lines import (
     start_of_line,
     starts_of_lines,
 )
+from jev_transform.transcript.messages import UNKNOWN_SPAN, Call, Kind
+from jev_transform.transcript.spans import LINE_NUMBER
 
 LONGEST_FRAME_LINE = 500
 NOTES_CHARS = 800
@@ -26,7 +26,8 @@ _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER} ?")
 _HEADERS = re.compile(
     r"""\n(?![\s\d]{2}|\d:)(?:
         (commit\ [0-9a-f]{7} | From\ [0-9a-f]{40} | ==>\ .+\ <== | \$\ \S | \[?(?:Source|URL|Title|File|Path):\ )
-      | (diff\ - | Index:\ | [=_*#─━⎯-]{3,}+\ ?[^\s=_*#─━⎯-].{0,200}[=_*#─━⎯-]{3}\s*$ | \ ?FAIL\ | \#\ \S)
+      | (diff\ - | Index:\ | [=_*#─━⎯-]{3,}+\ ?[^\s=_*#─━⎯-].{0,200}[=_*#─━⎯-]{3}\s*$ | \ ?FAIL\ | CREATE\ TABLE\b
+        | \#\ \S)
       | (\+\+\+\ | \#\#\ \S | [^\s:+-].{0,300}+(?:(?<=:)|(?<=:\r))$
         | (?=[\w.@~\\/:-]{3,300}+\r?\n\ *\d).*[\w-]\.\w{1,8}\r?$)
       | (@@\ | \#{3,6}\ \S)
@@ -63,7 +64,7 @@ _CLOSING_NOTE = re.compile(r"[(\[][A-Za-z\d][^\n]* [^\n]*[)\]]\s*$|(?:Command|Pr
 
 
 def tool_notes(call: Call) -> set[int]:
-    """What the host or the tool says about the result, such as where its full output was saved."""
+    """Returns what the host or the tool says about the result, such as where its full output was saved."""
     text = call.result
     last = last_lines(text, CLOSING_LINES)
     found = {start: line for start, line in last if start and (_CLOSING_NOTE.match(line) or _is_note(line))}
@@ -79,7 +80,7 @@ def tool_notes(call: Call) -> set[int]:
 
 
 def frame_of(call: Call, first: int, kept: set[int], *, with_headers: bool) -> tuple[set[int], dict[int, str]]:
-    """The lines that the kept ones stand under or inside; and for such a line that is too long, its tag alone.
+    """Returns the lines that the kept ones stand under or inside; and for such a line that is too long, its tag alone.
 
     All lines before `first` count as kept.
     """
@@ -100,6 +101,11 @@ def frame_of(call: Call, first: int, kept: set[int], *, with_headers: bool) -> t
     return frame, tags
 
 
+def without_numbers(text: str) -> str:
+    """Returns the text without the number, and the space after it, that a host has put before each line."""
+    return _LINE_NUMBER.sub("\n", f"\n{text}")[1:]
+
+
 def _is_short(text: str, start: int) -> bool:
     return len(line_at(text[start : start + LONGEST_FRAME_LINE + 1], 0)) <= LONGEST_FRAME_LINE
 
@@ -115,7 +121,7 @@ def _headers(text: str) -> dict[int, int]:
 
 def _numbered_headers(text: str) -> dict[int, int]:
     """The same, where the host has put a number before each line."""
-    bare = _LINE_NUMBER.sub("\n", f"\n{text}")[1:]
+    bare = without_numbers(text)
     starts = dict(zip(starts_of_lines(bare), starts_of_lines(text), strict=True))
     return {starts[start]: level for start, level in _headers(bare).items()}
 

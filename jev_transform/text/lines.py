@@ -22,7 +22,7 @@ def start_of_line(text: str, offset: int) -> int:
 
 
 def last_lines(text: str, count: int) -> Iterator[tuple[int, str]]:
-    """The start and the text of each, from the end backwards."""
+    """Returns the start and the text of each, from the end backwards."""
     start = len(text) + 1
     for line in text.rsplit("\n", count)[::-1][:count]:
         start -= len(line) + 1
@@ -50,5 +50,5 @@ def searches_for(*words: str) -> list[re.Pattern[str]]:
 
 
 def starts_of_lines(text: str) -> list[int]:
-    """This finds a line again that was chosen in a copy of the text, such as one without line numbers."""
+    """Returns the offset of each line, with which one that was chosen in a copy of the text is found again."""
     return list(accumulate([len(line) + 1 for line in text.split("\n")[:-1]], initial=0))

@@ -2,11 +2,17 @@
 
 import re
 
-from jev_transform.conversation.shell import shows_content
-from jev_transform.conversation.transcript import Call, Kind
 from jev_transform.text.lines import last_lines, line_at, lines_with, searches_for, starts_of_lines
-from jev_transform.tuning import Tuning
+from jev_transform.transcript.messages import Call, Kind
+from jev_transform.transcript.shell import shows_content
 
+LOG_TAIL_LINES = 5
+LOG_TAIL_CHARS = 400
+"""A command's output keeps its last lines, within both of these limits."""
+LAST_SENTENCE_CHARS = 160
+"""Data of no known shape keeps this much of its end."""
+LOG_FAILURE_CHARS = 1200
+"""A command's output keeps this many characters of lines that report a failure."""
 _FAILURE_WORDS = (
     *("error", "fail", "fatal", "panic", "exception", "traceback", "denied", "timed out", "segmentation fault"),
     *("aborted", "killed", "not found", "not ok", "cannot", "unable to"),
@@ -25,11 +31,13 @@ _STARTS_AS_PASS = re.compile(r"\s{0,12}(?:[✓✔√]|\(pass\)|ok \d|--- PASS)")
 _ENDS_AS_PASS = re.compile(r"PASSED(?<!\wPASSED)\b[ \[\]\d%]{0,200}$|\.\.\. ok$")
 _WARNING = re.compile(r"\b(?i:warn|warnings?|deprecated|skipped|xfail|xpass|vulnerabilit\w{1,3})\b|[a-z]Warning\b")
 _SUMMARY = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|packages?)\b|^={3,200} .{1,200} ={3}|^test result:")
+_END_OF_SENTENCE = re.compile(r"[.!?] +")
+_END_OF_WORD = re.compile(r"(?<!\d) +| +(?!\d)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 
 
 def is_log(call: Call) -> bool:
-    """Whether the output reports on a run."""
+    """Tells whether the output reports on a run."""
     return call.kind is Kind.COMMAND and not shows_content(call.command)
 
 
@@ -47,14 +55,10 @@ def is_notable(line: str) -> bool:
     return is_failure(line) or _WARNING.search(line) is not None or _SUMMARY.search(line) is not None
 
 
-def end_and_failures(text: str, first: int, tuning: Tuning) -> set[int]:
-    """From `first` on, the last lines and as many different failure lines as fit."""
-    chosen, left = set(), tuning.log_tail_chars
-    for start, line in last_lines(text, tuning.log_tail_lines):
-        if start < first or (left := left - len(line)) < 0:
-            break
-        chosen.add(start)
-    seen, left = set(), tuning.log_failure_chars
+def end_and_failures(text: str, first: int) -> set[int]:
+    """Returns the last lines, and as many different failure lines as fit, from `first` on."""
+    chosen = last_lines_that_fit(text, first, LOG_TAIL_CHARS)
+    seen, left = set(), LOG_FAILURE_CHARS
     for start in sorted(_suspects(text)):
         line = line_at(text, start)
         if start >= first and len(line) <= left and line not in seen and is_failure(uncoloured(line)):
@@ -62,6 +66,24 @@ def end_and_failures(text: str, first: int, tuning: Tuning) -> set[int]:
             seen.add(line)
             left -= len(line)
     return chosen
+
+
+def last_lines_that_fit(text: str, first: int, left: int) -> set[int]:
+    chosen = set()
+    for start, line in last_lines(text, LOG_TAIL_LINES):
+        if start < first or (left := left - len(line)) < 0:
+            break
+        chosen.add(start)
+    return chosen
+
+
+def last_sentence(text: str, first: int) -> str:
+    """Returns the end of a last line that is too long to stay. A tool often puts the handle of its work there."""
+    text = text.rstrip()
+    end = text[-LAST_SENTENCE_CHARS:]
+    if "\n" in end or len(text) - len(end) <= first:
+        return ""
+    return end[match.end() :] if (match := _END_OF_SENTENCE.search(end) or _END_OF_WORD.search(end)) else ""
 
 
 def _suspects(text: str) -> set[int]:

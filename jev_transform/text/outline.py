@@ -6,10 +6,12 @@ from collections import defaultdict
 from itertools import chain
 from math import log
 
-from jev_transform.conversation.history import Entry
-from jev_transform.conversation.markers import GAP
-from jev_transform.conversation.transcript import Kind
+from jev_transform.evidence.quotes import names_and_values_in
 from jev_transform.evidence.signals import Signals
+from jev_transform.text.lines import line_at, start_of_line
+from jev_transform.transcript.history import Entry
+from jev_transform.transcript.markers import GAP
+from jev_transform.transcript.messages import Kind
 
 _MODIFIERS = "export|default|pub|public|private|protected|static|async|abstract|final"
 _KEYWORDS = r"def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|###{0,2}"
@@ -22,7 +24,7 @@ _Span = tuple[int, int]
 
 
 def outline(entry: Entry, signals: Signals, first: int, budget: int) -> set[int]:
-    """The best lines from `first` on that fit `budget` characters."""
+    """Returns the best lines from `first` on that fit `budget` characters."""
     ranked = []
     for (start, end), worth in _worth_of_lines(entry, signals, first).items():
         if start >= first and (cost := end - start + len(GAP) + 1) <= budget:
@@ -30,6 +32,21 @@ def outline(entry: Entry, signals: Signals, first: int, budget: int) -> set[int]
     chosen = set()
     for _, start, cost in sorted(ranked):
         if cost <= budget:
+            budget -= cost
+            chosen.add(start)
+    return chosen
+
+
+def named_by_prompt(entry: Entry, signals: Signals, first: int, budget: int) -> set[int]:
+    """Returns the lines from `first` on that hold a name or an id of the user's newest prompt, as far as they fit."""
+    prompts = (each for each in reversed(signals.history.messages) if each.role == "user" and not each.from_host)
+    named = names_and_values_in("\n".join(next((each.texts for each in prompts), ())))
+    text, chosen = entry.call.result, set[int]()
+    found = [offsets for name, offsets in names_and_values_in(text).items() if name in named] if named else []
+    # Every name gets one line before any gets a second.
+    for _, offset in sorted(each for offsets in found for each in enumerate(offsets)):
+        start = start_of_line(text, offset)
+        if start >= first and start not in chosen and (cost := len(line_at(text, start)) + len(GAP) + 2) <= budget:
             budget -= cost
             chosen.add(start)
     return chosen

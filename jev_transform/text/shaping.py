@@ -4,11 +4,18 @@ import re
 from collections.abc import Callable
 from itertools import groupby
 
-from jev_transform.conversation.markers import with_marker
-from jev_transform.conversation.transcript import Call
 from jev_transform.text.notable import is_notable, uncoloured
-from jev_transform.tuning import Tuning
+from jev_transform.transcript.markers import with_marker
+from jev_transform.transcript.messages import Call
 
+SHAPING_HEAD_LINES = 5
+SHAPING_TAIL_LINES = 10
+"""The first and last lines of an output are never collapsed."""
+SHORTEST_RUN = 8
+"""Fewer similar lines in a row than this are left as they are."""
+SHAPING_LEAST_CHARS = 1000
+SHAPING_LEAST_SHARE = 0.25
+"""A result is shaped only if that saves both this many characters and this share of it."""
 # Only lines that report progress may collapse. Listings and search hits are same-shaped too, but are data.
 _PROGRESS = re.compile(
     r"""
@@ -26,33 +33,33 @@ _PROGRESS = re.compile(
 _VARYING = re.compile(r"(?<!\S)[^\s/\\\d]*+[/\\\d]\S*+")
 
 
-def progress_runs(result: str, tuning: Tuning) -> list[range]:
-    """The runs of lines that our own rules know to report progress."""
-    return _runs(result, lambda line: "progress" if _PROGRESS.search(line) else "", tuning)
+def progress_runs(result: str) -> list[range]:
+    """Returns the runs of lines that our own rules know to report progress."""
+    return _runs(result, lambda line: "progress" if _PROGRESS.search(line) else "")
 
 
-def similar_runs(result: str, tuning: Tuning) -> list[range]:
-    """Those, and the runs of lines that differ only in their numbers and paths. Only Jev can tell if they are data."""
-    return _runs(result, lambda line: "progress" if _PROGRESS.search(line) else _VARYING.sub("0", line), tuning)
+def similar_runs(result: str) -> list[range]:
+    """Returns those runs, and runs of lines that differ only in numbers and paths, which only Jev can judge."""
+    return _runs(result, lambda line: "progress" if _PROGRESS.search(line) else _VARYING.sub("0", line))
 
 
-def collapsed(call: Call, runs: list[range], recall_id: str | None, tuning: Tuning) -> str | None:
-    """The result with only the first and last line of each run, or None when that saves too little."""
+def collapsed(call: Call, runs: list[range], recall_id: str | None) -> str | None:
+    """Returns the result with only the first and last line of each run, or None when that saves too little."""
     lines, missing = call.result.split("\n"), 0
     for run in sorted(runs, key=lambda run: -run.start):
         inside = slice(run.start + 1, run.stop - 1)
         missing += sum(len(line) + 1 for line in lines[inside])
         lines[inside] = [f"[... {len(run) - 2} similar lines]"]
     text = with_marker("\n".join(lines), missing, call, recall_id)
-    least = max(tuning.shaping_least_chars, tuning.shaping_least_share * len(call.result))
+    least = max(SHAPING_LEAST_CHARS, SHAPING_LEAST_SHARE * len(call.result))
     return text if len(call.result) - len(text) >= least else None
 
 
-def _runs(result: str, shape_of: Callable[[str], str], tuning: Tuning) -> list[range]:
+def _runs(result: str, shape_of: Callable[[str], str]) -> list[range]:
     """A line with no shape belongs to no run, and neither does a failure, a warning or a summary."""
-    lines, runs, start = result.split("\n"), [], tuning.shaping_head_lines
-    middle = map(uncoloured, lines[start : max(start, len(lines) - tuning.shaping_tail_lines)])
+    lines, runs, start = result.split("\n"), [], SHAPING_HEAD_LINES
+    middle = map(uncoloured, lines[start : max(start, len(lines) - SHAPING_TAIL_LINES)])
     for shape, group in groupby("" if is_notable(line) else shape_of(line) for line in middle):
         run = range(start, start := start + len(list(group)))
-        runs += [run] if shape and len(run) >= tuning.shortest_run else []
+        runs += [run] if shape and len(run) >= SHORTEST_RUN else []
     return runs

@@ -20,7 +20,7 @@ _LEAD_CHARS = 24
 
 
 def status_notes(text: str, budget: int) -> set[int]:
-    """The lines of whole bullets, with their headings. Topics take turns, so that a long one starves none."""
+    """Returns the lines of whole bullets, with their headings. Topics take turns, so that a long one starves none."""
     lines = unnumbered(text)
     chosen: set[int] = set()
     left = budget

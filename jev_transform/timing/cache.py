@@ -6,11 +6,15 @@ Costs are counted in plain input tokens: a token that is neither read from the c
 from enum import Enum, auto
 from typing import NamedTuple
 
-from jev_transform.conversation.history import History
 from jev_transform.provider.model import cache_life_s, has_breakpoints, read_share, write_share
 from jev_transform.request import Request
 from jev_transform.sessions.session import Session
+from jev_transform.transcript.history import History
+from jev_transform.transcript.messages import SYSTEM_TOKENS
 from jev_transform.tuning import Tuning
+
+REPLIES_TO_TRUST = 4
+"""After this many replies with no cached tokens, we believe that the provider has no cache."""
 
 
 class Cold(Enum):
@@ -18,6 +22,7 @@ class Cold(Enum):
 
     EXPIRED = auto()
     NEW_MODEL = auto()
+    NEW_PREFIX = auto()
     NO_CACHE = auto()
 
 
@@ -45,10 +50,14 @@ def cache_state(history: History, request: Request, tuning: Tuning) -> Cache:
 
 
 def rewrite_cost(session: Session, cache: Cache, first_change: int) -> float:
-    """What it costs to cache again all that a change to this message pushes out."""
+    """Returns what it costs to cache again all that a change to this message pushes out."""
     unsent = session.history.last_reply or 0
-    start = first_change if cache.keeps_prefix else 0
-    return cache.rewrite * (session.tokens_from(start) - session.tokens_from(unsent)) if first_change < unsent else 0
+    if first_change >= unsent:
+        return 0
+    # Of what lies outside the transcript, hosts keep only the tools and the system prompt before a cache mark.
+    unmarked = max(0, (session.scale.outside or 0) - SYSTEM_TOKENS)
+    lost = session.tokens_from(first_change) if cache.keeps_prefix else session.tokens + unmarked
+    return cache.rewrite * (lost - session.tokens_from(unsent))
 
 
 def _cold(history: History, request: Request, tuning: Tuning) -> Cold | None:
@@ -59,11 +68,13 @@ def _cold(history: History, request: Request, tuning: Tuning) -> Cold | None:
     since = request.last_sent if last.time is None else last.time
     if since is not None and request.now - max(since, model.warm_until) > life * 1000:
         return Cold.EXPIRED
+    if request.new_prefix:
+        return Cold.NEW_PREFIX
     if last.model and model.id and last.model != model.id:
         return Cold.NEW_MODEL
     # Local servers keep a cache without reporting it, so we believe the usage only of a model that has a price.
     if model.input_price and not (model.cache_read_price or model.list_prices):
-        usages = [message.usage for message in history.messages[-3 * tuning.replies_to_trust :] if message.usage]
-        if len(usages) >= tuning.replies_to_trust and not any(usage.cached for usage in usages):
+        usages = [message.usage for message in history.messages[-3 * REPLIES_TO_TRUST :] if message.usage]
+        if len(usages) >= REPLIES_TO_TRUST and not any(usage.cached for usage in usages):
             return Cold.NO_CACHE
     return None

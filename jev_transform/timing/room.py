@@ -1,12 +1,18 @@
 """How full the context is, and how near the request is to the provider's other limits."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
-from jev_transform.conversation.transcript import CHARS_PER_TOKEN
 from jev_transform.request import Request
 from jev_transform.sessions.session import Session
+from jev_transform.transcript.messages import CHARS_PER_TOKEN, SYSTEM_TOKENS
 from jev_transform.tuning import Tuning
+
+STEPS_TO_GO_BY = 6
+LARGEST_STEP_SHARE = 0.25
+"""For a host that measures first, we leave room for the largest of the last steps, up to this share."""
+MOST_IMAGES = 50
+MOST_REQUEST_BYTES = 32_000_000
+"""Some providers refuse a request with more than these two. The water marks apply to them as well."""
 
 
 class Load(NamedTuple):
@@ -15,9 +21,9 @@ class Load(NamedTuple):
     images: int
     bytes: int
 
-    def share(self, tuning: Tuning) -> float:
-        """How much it takes of the nearer of the two limits."""
-        return max(self.images / tuning.most_images, self.bytes / tuning.most_request_bytes)
+    def share(self) -> float:
+        """Returns how much it takes of the nearer of the two limits."""
+        return max(self.images / MOST_IMAGES, self.bytes / MOST_REQUEST_BYTES)
 
 
 class Room(NamedTuple):
@@ -32,53 +38,59 @@ class Room(NamedTuple):
     load: Load
     heavy: bool
     """The request is near the most images or bytes that providers take."""
+    near_budget: bool
 
     @property
     def is_needed(self) -> bool:
-        return self.short or self.heavy
+        return self.short or self.heavy or self.near_budget
 
 
 def room_state(session: Session, request: Request, tuning: Tuning) -> Room:
-    used, limit = tokens_used(session, request), tuning.settings.context_limit or request.model.context_limit
+    limit = limit_of(request, tuning)
+    used = tokens_used(session, request, limit)
     if session.abilities.measures_first:
-        limit -= _room_for_next_step(session, limit, tuning)
+        limit -= _room_for_next_step(session, limit)
     aim, start = limit, start_of_cutting(request, tuning)
     if start and session.tokens >= tuning.settings.compaction_threshold:
         aim = min(int(start / tuning.high_water), limit or start * 2)
-    load = _load(session)
+    load = _load(session, request)
     short, critical = 0 < tuning.high_water * aim <= used, 0 < tuning.last_resort_water * limit <= used
-    return Room(used, limit, aim, short, critical, load, heavy=load.share(tuning) >= tuning.high_water)
+    near_budget = 0 < tuning.high_water * tuning.settings.budget <= used
+    return Room(used, limit, aim, short, critical, load, load.share() >= tuning.high_water, near_budget)
 
 
-def _room_for_next_step(session: Session, limit: int, tuning: Tuning) -> int:
+def _room_for_next_step(session: Session, limit: int) -> int:
     """The next step is taken to be as large as the largest of the last few."""
-    edges = [*session.history.starts[-tuning.steps_to_go_by :], session.history.tokens]
-    return min(int(tuning.largest_step_share * limit), max((end - start for start, end in pairwise(edges)), default=0))
+    return min(
+        int(LARGEST_STEP_SHARE * limit), session.counted(max(session.history.sizes[-STEPS_TO_GO_BY:], default=0))
+    )
 
 
 def start_of_cutting(request: Request, tuning: Tuning) -> int:
-    """The size that `JEV_TRIGGER_RATIO` stands for, or 0."""
-    window = request.model.window or tuning.settings.context_limit or request.model.context_limit
+    """Returns the size that `JEV_TRIGGER_RATIO` stands for, or 0."""
+    window = request.model.window or limit_of(request, tuning)
     return int((tuning.settings.trigger_ratio or 0) * window)
 
 
-def tokens_used(session: Session, request: Request) -> int:
-    """The host's count; or else the last size that the provider reported, plus our estimate of what came since."""
-    if request.used:
-        return request.used
-    index = session.history.last_report
-    usage = None if index is None else session.history.messages[index].usage
-    if index is None or usage is None:
-        return request.outside_tokens + session.tokens
-    if index < (cut_at := session.pacing.cut_at):
-        since = session.tokens_from(cut_at) if cut_at < len(session.history.messages) else 0
-        return session.pacing.used_after_cut + since
-    return usage.prompt + session.tokens_from(index)
+def tokens_used(session: Session, request: Request, limit: int) -> int:
+    """Returns the size of the request: the host's count, or else the history with what lies outside it."""
+    unseen = 0 if request.sees_tools else min(SYSTEM_TOKENS, limit // 4) if limit else SYSTEM_TOKENS
+    guess = session.counted(request.outside_tokens) + unseen
+    known = None if session.scale.outside is None else session.scale.outside + session.counted(request.outside_growth)
+    return request.used or session.tokens + (guess if known is None else known)
 
 
-def _load(session: Session) -> Load:
+def limit_of(request: Request, tuning: Tuning) -> int:
+    """Returns the size at which the host would summarise or the provider refuse, or 0 if that is unknown."""
+    limit = tuning.settings.context_limit or request.model.context_limit
+    return min(limit, request.model.context_limit) if request.was_too_large else limit
+
+
+def _load(session: Session, request: Request) -> Load:
     history = session.history
     sent = [entry.call for entry in history.with_attachments if entry.key not in session.cuts]
     images = history.prompt_images + sum(call.images for call in sent)
     size = history.prompt_bytes + sum(media.size for call in sent for media in call.media)
-    return Load(images, size + CHARS_PER_TOKEN * session.tokens)
+    images += sum(media.is_image for media in request.outside_media)
+    size += sum(media.size for media in request.outside_media)
+    return Load(images, size + int(CHARS_PER_TOKEN * session.tokens / session.meter.rate))

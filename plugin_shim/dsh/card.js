@@ -61,6 +61,7 @@ window.__ModuleLoader__.load({
           ["trigger.minSurfaceTokens", "Tokens below which nothing is cut", count()],
           ["preserve.recentMessages", "Newest messages that are never cut", count()],
           ["pruning.truncateHeadChars", "Characters kept from the start of a result", count()],
+          ["pruning.minSavingsChars", "Characters that a cut must free to save money", count()],
           ["summaryRatio", "Share of the window at which the backend summarises", share],
         ],
         "The judge": [
@@ -69,6 +70,8 @@ window.__ModuleLoader__.load({
           [either("decision", "timeoutMs"), "Time for one request, in milliseconds", count(1)],
           [either("decision", "maxConcurrency"), "Requests at once", count(1)],
           [either("decision", "retries"), "Retries", count()],
+          ["decisions.fullThreshold", "Least score for a result to stay", share],
+          ["diagnostics.includeCandidateScores", "Write the scores to the event log", yesOrNo],
           ["state.maxStateTokens", "Tokens of conversation in a request", count(1)],
           ["state.maxRequestTokens", "Tokens in a whole request", count(1)],
         ],
@@ -92,6 +95,7 @@ window.__ModuleLoader__.load({
           ["resultShaping.excludeTools", "Never for these tools", list],
         ],
         "The record of cuts": [
+          ["archive.enabled", "Store text that the host does not keep", yesOrNo],
           ["archive.retentionDays", "Days to keep an idle session (0 is for ever)", count()],
           ["archive.maxBytes", "Largest size, in bytes (0 is no limit)", count()],
         ],

@@ -1,9 +1,12 @@
 // jev-compaction for DeepSeek Harness: the types of the config on our row. The worker knows what each field means.
 import { createRequire } from "node:module"
+import { homedir } from "node:os"
+import { join, resolve } from "node:path"
 import type { Json } from "../jev-compaction.ts"
 
 // The host lends its packages only to files under `profiles/`.
-const z = createRequire(new URL("../../../profiles/headless/", import.meta.url))("@deepseek-ai/schemastery")
+const home = resolve(process.env.DSH_HOME?.trim().replace(/^~(?=$|[\\/])/, homedir()) || join(homedir(), ".dsh"))
+const z = createRequire(join(home, "profiles", "headless", "package.json"))("@deepseek-ai/schemastery")
 
 // No field has a default, since a field that is not set must leave the settings file in force.
 // Only volatile fields can be changed while the host runs.
@@ -33,10 +36,12 @@ export const Config = z.object({
   jev: z.object({ ...asking(), ...endpoint() }),
   trigger: z.object({ contextRatio: share(), minSurfaceTokens: count() }),
   preserve: z.object({ recentMessages: count() }),
+  decisions: z.object({ fullThreshold: share() }),
+  diagnostics: z.object({ includeCandidateScores: flag() }),
   state: z.object({ maxStateTokens: count(1), maxRequestTokens: count(1) }),
-  pruning: z.object({ truncateHeadChars: count() }),
+  pruning: z.object({ truncateHeadChars: count(), minSavingsChars: count() }),
   resultShaping: z.object({ enabled: oneOf(true, false, "jev"), includeTools: names(), excludeTools: names() }),
-  archive: z.object({ retentionDays: count(), maxBytes: count() }),
+  archive: z.object({ enabled: flag(), retentionDays: count(), maxBytes: count() }),
   privacy: z.object({
     includeUserText: flag(),
     includeAssistantText: flag(),

@@ -19,13 +19,15 @@ export function surfaceSteps(session: Json): Step[] {
   return steps
 }
 
-/** A step for every result in the log: the originals, and what any plugin put in their place. */
+/** A step for all that was said, and for every result in the log: the originals, and what was put in their place. */
 export function storedSteps(session: Json): Step[] {
   const latest = new Map<string, Step>()
   const stepEndingIn = new Map<number, Step>()
   for (const event of session.snapshotEvents()) {
     const place = `${event.data.turn}:${event.data.step}`
     if (event.type === "assistant/message") latest.set(place, [event])
+    if (event.type === "user/message") stepEndingIn.set(event.seq, [event])
+    if (event.type === "assistant/message") stepEndingIn.set(event.seq, [withOnly(event, isSaid)])
     if (event.type !== "tool/result") continue
     const [siblings, replaced] = [latest.get(place), stepEndingIn.get(event.surfaceOp?.startSeq)]
     if (replaced) stepEndingIn.set(event.seq, [replaced[0], event])
@@ -35,13 +37,20 @@ export function storedSteps(session: Json): Step[] {
   return [...stepEndingIn.values()]
 }
 
+const isSaid = ({ type }: Json) => type !== "tool-call"
+
+function withOnly(reply: Json, stays: (block: Json) => boolean): Json {
+  const { message } = reply.data
+  return { ...reply, data: { ...reply.data, message: { ...message, content: message.content.filter(stays) } } }
+}
+
 /** The reply with only the call that this result answers. Calls that share an id get their results in order. */
 function withOneCall([reply, ...earlier]: Step, result: Json): Json {
   const { toolCallId } = result.data.message
   const { message } = reply.data
   const calls = message.content.filter(({ type, id }: Json) => type === "tool-call" && id === toolCallId)
   const nth = earlier.filter(({ data }) => data.message.toolCallId === toolCallId).length
-  return { ...reply, data: { ...reply.data, message: { ...message, content: calls.slice(nth, nth + 1) } } }
+  return withOnly(reply, (block) => block === calls[nth])
 }
 
 /** Steps as the worker reads them: each with its working folder, and without the bulk that the model never sees. */

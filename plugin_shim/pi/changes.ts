@@ -38,14 +38,15 @@ function contentOf(projected: Projected[], changes: Changes, id: string): Json[]
   return projected.find(({ sourceEntry }) => sourceEntry.id === id)?.messages[0]?.content ?? null
 }
 
-/** Brings back a removed call of this stored step, with its result. Reasoning that was dropped stays out. */
-export function reinstate(projected: Projected[], changes: Changes, step: Step, result: string) {
+/** Brings back a removed call of this stored step, with its result and text. Its reasoning comes only if asked for. */
+export function reinstate(projected: Projected[], changes: Changes, step: Step, result: string, reasoning = false) {
   changes.set(result, uncut(projected, result))
   const present = new Set(contentOf(projected, changes, step.id)?.map((block) => JSON.stringify(block)))
   const resultOf = new Map(callsOf(step).map((each) => [each.call, each.result]))
   const stays = (block: Json) => {
     const own = resultOf.get(block)
-    return own ? contentOf(projected, changes, own.id) : present.has(JSON.stringify(block))
+    if (own) return contentOf(projected, changes, own.id)
+    return block.type === "text" || (reasoning && block.type === "thinking") || present.has(JSON.stringify(block))
   }
   changes.set(step.id, step.message.content.filter(stays))
 }

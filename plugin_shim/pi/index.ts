@@ -3,7 +3,7 @@ import shared, { type Json, type Link } from "../jev-compaction.ts"
 import { ACTIONS, type Changes, changesFor, entriesFor, reinstate, uncut, withChanges } from "./changes.ts"
 import { callsOf, originalSteps, type Projected, slim, stepsOf, storedSteps } from "./steps.ts"
 
-const { connect, isOn, neverThrowing, RECALL } = shared
+const { connect, isOn, neverThrowing, originOf, RECALL } = shared
 
 const NAME = "jev-compaction"
 const COMMANDS = {
@@ -13,8 +13,8 @@ const COMMANDS = {
   show: "Show what the model sees in place of a cut result: /jev-show ID",
   restore: "Send an original again, from the next request: /jev-restore ID, or /jev-restore all",
   refresh: "Cut what can be cut at the next request",
-  on: "Resume new cuts",
-  off: "Stop new cuts everywhere; those already made stay",
+  on: "Resume new cuts; /jev-on session undoes /jev-off session, and cuts at the next request",
+  off: "Stop new cuts everywhere; /jev-off session sends this session uncut instead",
   diagnostics: "Show the judge, the settings and the last N events: /jev-diagnostics [N]",
   "diagnostics-clear": "Empty the event log",
 }
@@ -43,6 +43,7 @@ function modelOf(pi: Json, ctx: Json, projected: Projected[], contextWindow: num
   const { provider, id, api, cost, compat, maxTokens, promptCache } = real ?? {}
   return {
     ...{ provider, id, api, cost, maxTokens, promptCache, contextWindow },
+    origin: originOf(real?.baseUrl),
     supportsMidConvoEffort: compat?.supportsMidConvoEffort,
     selected: `${ctx.model?.provider}/${ctx.model?.id}`,
     compaction: pi.getSettings().compaction,
@@ -76,16 +77,22 @@ export default function jevCompaction(pi: Json) {
     const reply = await link.prune(session, steps.map(slim), request).finally(() => ctx.ui.setStatus(NAME, undefined))
     if (reply.type !== "edits") return new Map()
     const changes = changesFor(steps, reply.edits)
-    for (const { id, message, call } of reply.restores ?? []) {
+    for (const { id, message, call, reasoning } of reply.restores ?? []) {
       const result = steps[message] && callsOf(steps[message])[call].result
       if (result) changes.set(result.id, uncut(projected, result.id))
-      else if (!missing.has(id)) await restoreRemoved(session, id, projected, changes)
+      else if (!missing.has(id)) await restoreRemoved(session, id, projected, changes, reasoning)
     }
     return changes
   }
 
   /** Only the worker can tell which call an id means, so it is shown the ones that are left out now. */
-  async function restoreRemoved(session: string, id: string, projected: Projected[], changes: Changes) {
+  async function restoreRemoved(
+    session: string,
+    id: string,
+    projected: Projected[],
+    changes: Changes,
+    reasoning = false,
+  ) {
     const hidden = new Set(projected.filter(({ messages }) => !messages.length).map((each) => each.sourceEntry.id))
     const removed = originalSteps(projected.map(({ sourceEntry }) => sourceEntry)).flatMap((step) =>
       callsOf(step).flatMap(({ call, result }) =>
@@ -101,7 +108,7 @@ export default function jevCompaction(pi: Json) {
     )
     const reply = await link.ask({ type: "recall", session, query: id, messages })
     const found = removed[reply?.message]
-    if (found) reinstate(projected, changes, found.step, found.result.id)
+    if (found) reinstate(projected, changes, found.step, found.result.id, reasoning)
     else if (reply?.type === "text") missing.add(id)
   }
 

@@ -22,7 +22,8 @@ export type Terminal = {
   colours(): { text: unknown; muted: unknown; warning: unknown }
   /** Resolves to the chosen option's value, or to undefined if the user leaves the menu. */
   select(title: string, options: Option[]): Promise<number | undefined>
-  show(render: () => unknown): void
+  /** Resolves when the user leaves the dialog. */
+  show(render: () => unknown): Promise<void>
 }
 
 const [commandsRun, setCommandsRun] = createSignal(0)
@@ -104,17 +105,28 @@ function Page(props: { terminal: Terminal; title: string; text: string }) {
 }
 
 function tell(terminal: Terminal, title: string, text: string) {
-  terminal.show(() => <Page terminal={terminal} title={title} text={text} />)
+  return terminal.show(() => <Page terminal={terminal} title={title} text={text} />)
 }
 
-async function offer(terminal: Terminal, title: string, choices: Choice[]) {
+/** Esc leads back to the menu before. Returns whether a command has changed something, which closes them all. */
+async function offer(terminal: Terminal, title: string, choices: Choice[]): Promise<boolean> {
   const options = choices.map(({ title, note, figure }, value) => ({ title, value, description: note, footer: figure }))
-  const chosen = choices[(await terminal.select(title, options)) ?? -1]
-  if (chosen?.more) await offer(terminal, chosen.title, chosen.more)
-  if (chosen?.text) tell(terminal, chosen.title, chosen.text)
-  if (!chosen?.run) return
-  tell(terminal, chosen.title, await run(chosen.run, terminal.directory()))
-  setCommandsRun((count: number) => count + 1)
+  for (;;) {
+    const chosen = choices[(await terminal.select(title, options)) ?? -1]
+    if (!chosen) return false
+    if (await take(terminal, chosen)) return true
+    // The host is still closing the last dialog, and would close a new one with it.
+    await new Promise((resolve) => setTimeout(resolve))
+  }
+}
+
+async function take(terminal: Terminal, choice: Choice): Promise<boolean> {
+  if (choice.more) return offer(terminal, choice.title, choice.more)
+  const text = choice.run ? await run(choice.run, terminal.directory()) : (choice.text ?? "")
+  const hasChanged = Boolean(choice.run && !choice.only_shows)
+  if (hasChanged) setCommandsRun((count: number) => count + 1)
+  await tell(terminal, choice.title, text)
+  return hasChanged
 }
 
 /** `/jev`. It calls no model, and adds nothing to the conversation. */

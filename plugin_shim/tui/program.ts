@@ -12,13 +12,23 @@ const LONGEST_ANSWER = 64 * 2 ** 20
 const DEAD = "The worker is not running, so no new cuts are made. Run jev-compaction doctor."
 
 /** One row of a menu. Choosing it shows `text`, runs the command `run`, or opens the menu `more`. */
-export type Choice = { title: string; note?: string; figure?: string; text?: string; run?: string[]; more?: Choice[] }
+export type Choice = {
+  title: string
+  note?: string
+  figure?: string
+  text?: string
+  run?: string[]
+  more?: Choice[]
+  only_shows?: boolean
+}
 /** What `jev-compaction panel` prints. See bridge/cli/panel.py. */
 export type Panel = { lines: string[]; problem: string; choices: Choice[] }
 
 function programPath(): string {
   const usual = join(homedir(), ".local", "bin", process.platform === "win32" ? "jev-compaction.exe" : "jev-compaction")
-  return process.env.JEV_WORKER?.trim() || (existsSync(INSTALLED_WORKER) ? INSTALLED_WORKER : usual)
+  // A batch file runs only through a shell, which would also read the arguments.
+  const chosen = process.env.JEV_WORKER?.trim().replace(/.*\.(cmd|bat)$/i, "")
+  return chosen || (existsSync(INSTALLED_WORKER) ? INSTALLED_WORKER : usual)
 }
 
 /** What the command prints, or its own words for a failure. It never rejects. */

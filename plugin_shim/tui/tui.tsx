@@ -35,7 +35,7 @@ async function tui(api: Json) {
         )
         show(menu, () => resolve(undefined))
       }),
-    show,
+    show: (render) => new Promise((resolve) => show(render, resolve)),
   }
   const sidebar_content = (_: Json, props: Json) => <Sidebar terminal={terminal} session={props.session_id} />
   api.slots.register({ order: SIDEBAR_ORDER, slots: { sidebar_content } })
@@ -63,10 +63,11 @@ function setup(ctx: Json) {
       dialog.set({ size: "large" })
       return chosen
     },
-    show: (render) => {
-      dialog.show(render)
-      dialog.set({ size: "large" })
-    },
+    show: (render) =>
+      new Promise((resolve) => {
+        dialog.show(render, resolve)
+        dialog.set({ size: "large" })
+      }),
   }
   slot({
     append: "sidebar.content",

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.bench import programs, soak, worker
+from tests.bench import local, programs, proxy, soak, team, worker
 from tests.bench.sessions import session
 from tests.paths import CORPUS, DEMO
 
@@ -22,7 +22,11 @@ PARTS = {
     "sessions": worker.many_sessions,
     "library": programs.library,
     "replay": programs.replay,
+    "search": programs.search,
+    "proxy": proxy.through_serve,
     "soak": soak.long_soak,
+    "local": local.small_window,
+    "team": team.shared_state,
 }
 
 

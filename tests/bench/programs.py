@@ -12,6 +12,7 @@ from jev_transform import Compactor
 from tests.bench.hosting import RUNS, environment, report_ratio
 from tests.bench.sessions import as_chat, session
 from tests.bench.worker import WARM_REQUESTS
+from tests.jev_transform.library import chats
 from tests.paths import WORKER
 
 REPLAYED_CALLS = 100
@@ -57,3 +58,24 @@ def replay(files):
             start_ups, shorts = zip(*((_timed(tiny), _timed(short)) for _ in range(10)), strict=True)
             runs.append((_timed(long) - mean(start_ups), mean(shorts) - mean(start_ups)))
     report_ratio("replay of a session ten times as long: time", runs, 15)
+
+
+def _searching_ms(calls):
+    """Every result shares its common words with all others, and has one word of its own."""
+    messages = [chats.user()]
+    for number in range(calls):
+        messages += chats.openai(f"src/{number}.py", result=f"def handle(request):\n    return ticket_{number}x\n" * 10)
+    compactor = Compactor(session=f"search-{calls}", recall=True)
+    compactor.compact(messages)
+    compactor.compact([chats.user("This is a summary of all that.")])
+    queries = [f"handle ticket_{number}x" for number in range(0, calls, calls // 50)]
+    assert all(f"src/{query[14:-1]}.py" in compactor.recall(query) for query in queries)
+    rare = [median(_timed(compactor.recall, query) for query in queries) for _ in range(RUNS)]
+    return rare, [_timed(compactor.recall, "handle request") for _ in range(RUNS)]
+
+
+def search(files):
+    for words, *times in zip(
+        ("a rare word", "words in every result"), _searching_ms(10_000), _searching_ms(1000), strict=True
+    ):
+        report_ratio(f"search of 10,000 calls / of 1,000, for {words}", list(zip(*times, strict=True)), 2)

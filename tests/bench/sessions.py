@@ -10,7 +10,7 @@ RESULT_CHARS = 7200
 STEP_MS = 10_000
 
 
-def _excerpts():
+def excerpts():
     library = Path(sysconfig.get_path("stdlib"))
     paths = sorted(path for path in library.rglob("*.py") if "site-packages" not in path.parts)
     for path in cycle(paths):
@@ -32,7 +32,7 @@ def _message(role, index, parts):
 def session(calls):
     """Four reads to every command."""
     messages = []
-    for number, (path, offset, limit, text) in zip(range(calls), _excerpts(), strict=False):
+    for number, (path, offset, limit, text) in zip(range(calls), excerpts(), strict=False):
         if number % CALLS_A_TURN == 0:
             messages.append(_message("user", len(messages), [{"type": "text", "text": f"Now look at {path}."}]))
         tool, arguments = "read", {"filePath": path, "offset": offset, "limit": limit}

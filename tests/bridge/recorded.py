@@ -3,11 +3,11 @@
 import sqlite3
 from contextlib import closing
 
-from jev_transform.activity import Activity
 from jev_transform.config.environment import state_folder
 from jev_transform.outcome import Outcome
 from jev_transform.policy.reasons import UnderThreshold
 from jev_transform.provider.model import Model
+from jev_transform.service.activity import Activity
 from jev_transform.sessions.cuts import Action, CutRecord
 from jev_transform.store.ledger import Ledger, ledger_path
 

@@ -6,7 +6,7 @@ import json
 import pytest
 import zstandard
 
-from bridge.hosts.nesting import DEEPEST
+from bridge.hosts.reading import DEEPEST
 from bridge.hosts.session_files import LARGEST_FILE, MOST_ITEMS, read_session
 from bridge.worker.frames import LARGEST_FRAME
 from jev_transform.errors import InputError
@@ -33,12 +33,14 @@ HELLO = b'{"id": 1, "type": "hello", "protocol": 1, "host": "opencode"}\n'
         pytest.param(lambda: b"[" + b"9" * 10 * MB + b"]", "cannot read", id="one number"),
     ],
 )
+@pytest.mark.slow
 def test_a_hostile_file_gets_one_clear_line(tmp_path, make, cause):
     (tmp_path / "hostile").write_bytes(make())
     status, out, err = run("prune", tmp_path / "hostile")
     assert (status, out, err.count("\n")) == (1, "", 1) and cause in err
 
 
+@pytest.mark.slow
 def test_nesting_is_accepted_up_to_the_limit_and_no_further():
     def export(levels):
         return as_lines(SAMPLES["opencode"]).replace("{}", '{"a": ' * (levels - 1) + "0" + "}" * (levels - 1), 1)
@@ -51,13 +53,15 @@ def test_nesting_is_accepted_up_to_the_limit_and_no_further():
 @pytest.mark.parametrize(
     ("filler", "size", "cause"), [(b" ", LARGEST_FRAME + 5 * MB, "larger than 256 MB"), (b"[", 10 * MB, "nested more")]
 )
+@pytest.mark.slow
 def test_a_hostile_frame_is_refused_and_the_next_one_is_served(filler, size, cause):
     hostile = b'{"id": 7, "type": "prune", "model": ' + filler * size + b"\n"
     status, out, _ = run("worker", stdin=hostile + HELLO, JEV_PROVIDER="local")
-    _, failed, ready = map(json.loads, out.splitlines())
+    failed, ready = (each for each in map(json.loads, out.splitlines()) if each["type"] != "log")
     assert (status, failed["id"], ready["type"]) == (0, 7, "ready") and cause in failed["text"]
 
 
+@pytest.mark.slow
 def test_the_manual_states_the_limits():
     manual = (ROOT / "docs" / "limits.md").read_text()
     rows = {row.split("|")[1].strip(): row.split("|")[2].strip() for row in manual.splitlines() if row.startswith("|")}
@@ -89,6 +93,7 @@ UNITS += ["long_name ", "A", "error ", "</a>\n", "truncated "]
 
 
 @pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.slow
 def test_long_runs_of_one_thing_in_results_commands_and_paths_take_linear_time(tmp_path, unit):
     """At this size one quadratic step is ten billion operations, far over the cap."""
     (tmp_path / "hostile").write_text(json.dumps(hostile_session(unit * (150_000 // len(unit)) + "!")))

@@ -11,6 +11,7 @@ class Provider(Server):
     """`scripts` has a list of steps for each conversation, under words that its first prompt holds.
 
     A step is a text to say, a call as (tool, arguments), or a function of the request's body that gives either.
+    A `Response` is sent as it is.
     Every conversation numbers its calls from 1, as some local servers do. A token is `chars_per_token` characters.
     `thoughts` is the reasoning of each reply. On Anthropic's route it is sent only when not streaming.
     """
@@ -36,6 +37,8 @@ class Provider(Server):
         self.requests[name].append(body)
         step = self.scripts[name].pop(0)
         step = step(body) if callable(step) else step
+        if isinstance(step, Response):
+            return step
         route = received.path.partition("?")[0].rpartition("/")[2]
         whole, events = self._routes[route](step, len(self.requests[name]), body["model"], self.tokens(body))
         if not body.get("stream"):

@@ -8,15 +8,18 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from jev_transform.conversation.markers import recall_id_in
+from jev_transform.transcript.markers import recall_id_in
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say, ScriptedModel
 from tests.paths import PROGRAMS, SHIM, WORKER
 
 OLDEST, FIRST, SECOND = "1.3.2", "1.19.5", "2.2.5"
 RUN_TIMEOUT_S = 150
+WINDOW = 32_768
+"""The context limit of `small_opencode`."""
 EAGER = {"JEV_MODE": "eager", "JEV_COMPACTION_THRESHOLD": "0", "JEV_PRESERVE_RECENT": "1"}
 
 _ARCH = "arm64" if platform.machine().lower() in ("arm64", "aarch64") else "x64"
@@ -142,6 +145,24 @@ def eager_opencode(version, home, jev=None):
         opencode = Opencode(version, home, model)
         opencode.copy_shim(**EAGER, **jev.env)
         yield opencode, jev
+
+
+def tokens_in(request):
+    return len(json.dumps(request)) // 4
+
+
+def counting_everything(script):
+    """The reported usage includes the system prompt and the tools, as a provider's does."""
+    return [lambda request, say=say: replace(say, prompt_tokens=tokens_in(request)) for say in script]
+
+
+def small_opencode(version, home, model, *names, **record):
+    opencode = Opencode(version, home, model)
+    opencode.copy_shim(JEV_PROVIDER="local")
+    opencode.use_model(*names, limit={"context": WINDOW, "output": 4096}, **record)
+    if version == SECOND:  # By default it would keep half of this window free.
+        opencode.config["compaction"] = {"buffer": 4096}
+    return opencode
 
 
 def results(request):

@@ -48,6 +48,10 @@ class OpencodeTerminal(Terminal):
         self.type(ENTER)
         self.wait_for(then)
 
+    def go_back(self, to):
+        self.type(ESCAPE)
+        self.wait_for(to)
+
     def close_dialog(self):
         self.type(ESCAPE)
         self.wait_for_no(r" esc\b")

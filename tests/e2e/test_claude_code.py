@@ -1,6 +1,7 @@
 import base64
 import json
 import re
+import shlex
 
 import pytest
 
@@ -104,6 +105,7 @@ def test_subagent_is_compacted_and_recalls_on_its_own(claude):
 def test_summary_runs_and_no_cut_is_claimed_when_under_a_quarter_can_be_freed(claude):
     script = long_task(claude)
     script[0].text = "A long explanation. " * 10_000
+    claude.env["JEV_FOLD"] = "0"
 
     _, after, told = compact_after(claude, script)
 
@@ -300,3 +302,18 @@ def test_plugin_installs_from_the_repository_and_finds_the_worker_on_path(claude
     _, after, _ = compact_after(claude, long_task(claude))
 
     assert is_pruned(after)
+
+
+def test_the_worker_is_told_the_real_size_of_the_context(claude, tmp_path):
+    worker = tmp_path / "worker"
+    worker.write_text(f'#!/bin/sh\ntee -a "$0.frames" | {shlex.quote(str(WORKER))} "$@"\n')
+    worker.chmod(0o700)
+    claude.env["JEV_WORKER"] = str(worker)
+    script = long_task(claude)
+    script[-1].prompt_tokens = 123_000
+
+    _, after, _ = compact_after(claude, script)
+
+    frames = map(json.loads, worker.with_suffix(".frames").read_text().splitlines())
+    [used] = [frame["used"] for frame in frames if frame["type"] == "prune"]
+    assert is_pruned(after) and 123_000 <= used < 124_000

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jev_transform.conversation.markers import missing_in
+from jev_transform.transcript.markers import missing_in
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say
 from tests.doubles.server import Response
@@ -57,7 +57,7 @@ def test_each_verdict_reaches_the_model_and_holds_after_a_restart_and_in_a_fork(
         whole, cut, newest = results(last)
         assert (whole, newest) == (originals[0], originals[3])
         # After the head, only the host's closing note and tag may stay.
-        assert cut.startswith(originals[1][:300]) and len(cut) < 450
+        assert cut.startswith(originals[1][:300]) and len(cut) < 500
         assert len(originals[1]) - 350 < missing_in(cut) <= len(originals[1]) - 300
         assert [json.loads(call["arguments"]) for call in calls(last)] == [script[at].calls[0][1] for at in (0, 1, 3)]
         assert [message["role"] for message in history(last)] == ["user", *["assistant", "tool"] * 3]

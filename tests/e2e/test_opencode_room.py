@@ -8,30 +8,11 @@ import pytest
 
 from tests.doubles.model import Say, ScriptedModel
 from tests.e2e.machine import blocks
-from tests.e2e.opencode import FIRST, SECOND, Opencode, results
+from tests.e2e.opencode import FIRST, SECOND, WINDOW, counting_everything, results, small_opencode, tokens_in
 
 pytestmark = pytest.mark.timeout(400)
 
-WINDOW = 32_768
 STEPS = 14
-
-
-def tokens_in(request):
-    return len(json.dumps(request)) // 4
-
-
-def counting_everything(script):
-    """The reported usage includes the system prompt and the tools, as a provider's does."""
-    return [lambda request, say=say: replace(say, prompt_tokens=tokens_in(request)) for say in script]
-
-
-def small_opencode(version, home, model, *names, **record):
-    opencode = Opencode(version, home, model)
-    opencode.copy_shim(JEV_PROVIDER="local")
-    opencode.use_model(*names, limit={"context": WINDOW, "output": 4096}, **record)
-    if version == SECOND:  # By default it would keep half of this window free.
-        opencode.config["compaction"] = {"buffer": 4096}
-    return opencode
 
 
 @pytest.mark.parametrize("version", [FIRST, SECOND])

@@ -51,6 +51,8 @@ def test_careful_mode_sees_that_the_cache_has_expired(version, scratch_home):
         opencode = Opencode(version, scratch_home, model)
         opencode.copy_shim(JEV_PROVIDER="local", JEV_MODE="room")
         assert markers_in(opencode.run("Read.", [*rereads(opencode, 14), Say("Done.")])[-1]) == 0
+        assert opencode.ours("status", opencode.session)["read_again"] == 0, "unpriced and on loopback, it is local"
+        opencode.use_model("mock", "coder", cost={"input": 3, "output": 15, "cache_read": 0.3})
         del opencode.env["JEV_MODE"]
         opencode.env["JEV_CACHE_TTL_S"] = "0"
         [request] = opencode.resume("Go on.", [Say("Yes.")])
@@ -130,10 +132,10 @@ def test_with_bound_thinking_a_cut_waits_for_the_next_turn_and_the_session_goes_
     assert model.refusals == 0
 
 
-def test_eager_mode_warns_once_that_bound_thinking_will_be_refused_and_it_is(version, scratch_home):
+def test_eager_mode_also_waits_for_the_next_turn_with_bound_thinking(version, scratch_home):
     with BindingModel() as model, JevDouble() as jev:
         opencode = opencode_with_bound_thinking(version, scratch_home, model)
         opencode.copy_shim(**EAGER, **jev.env)
-        with pytest.raises(AssertionError, match="prefix has changed"):
-            opencode.run("Read.", thoughtful([*rereads(opencode, 2), Say("Done.")]))
-    assert opencode.log.count("Use JEV_MODE=careful") == 1
+        first = opencode.run("Read.", thoughtful([*rereads(opencode, 2), Say("Done.")]))
+        [second] = opencode.resume("Go on.", thoughtful([Say("Done.")]))
+    assert markers_in(first[-1]) == model.refusals == 0 < markers_in(second)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bridge.hosts.opencode_model import read_second_model
+from bridge.hosts.opencode.model import read_second_model
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say, ScriptedModel
 from tests.e2e.opencode import EAGER, SECOND, Opencode, history, results

@@ -97,5 +97,5 @@ def test_the_readmes_steps_lead_to_a_pruned_request_with_no_key(scratch_home, cl
         requests = opencode.run("Read.", [*reads, Say("Done.")])
     assert "[jev: this call ran" in results(requests[-1])[0]
     findings = json.loads(opencode.execute(program, "doctor", "--json"))["findings"]
-    assert [(each["status"], each["subject"]) for each in findings if each["status"] != "ok"] == [("note", "model")]
+    assert [(each["status"], each["subject"]) for each in findings if each["status"] != "ok"] == []
     assert any(each["text"].startswith(f"version {FIRST}") for each in findings)

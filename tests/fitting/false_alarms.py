@@ -6,20 +6,19 @@ python -m tests.fitting.false_alarms SESSION...
 import sys
 from pathlib import Path
 
-import anyio
 from msgspec.structs import replace
 
 from bridge.hosts.session_files import read_session_file
-from bridge.replay.policies import pruning
+from bridge.replay.comparison import pruning
 from bridge.replay.simulation import MODELS, play
 from jev_transform.config.settings import Settings
-from jev_transform.conversation.calls import files_replaced
-from jev_transform.conversation.history import title_of
-from jev_transform.conversation.transcript import Kind
 from jev_transform.engine import Engine
-from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger
+from jev_transform.transcript.history import title_of
+from jev_transform.transcript.messages import Kind
+from jev_transform.transcript.writes import files_replaced
 
 SETTINGS = {name: MODELS[name] for name in ("breakpoint", "prefix", "claude-5")}
 SETTINGS["a limit of 100,000"] = replace(MODELS["breakpoint"], context_limit=100_000)
@@ -29,14 +28,14 @@ def refused_in(messages, model):
     engine, session, refused = Engine(Settings(), None, Ledger()), Session("alarms", Abilities(recall=True)), []
     prune = pruning(engine, session, model)
 
-    async def policy(history, now):
-        edits = await prune(history, now)
+    def policy(history, now):
+        edits = prune(history, now)
         for call in messages[len(history)].calls:
             if refusal := engine.refusal(session, call):
-                refused.append(f"message {len(history)}, {title_of(call)}: {refusal.partition('changed: ')[2]}")
+                refused.append(f"message {len(history)}, {title_of(call)}: {refusal.problem}")
         return edits
 
-    anyio.run(play, messages, [[] for _ in messages], policy, model)
+    play(messages, [[] for _ in messages], policy, model)
     return refused
 
 

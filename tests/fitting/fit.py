@@ -16,15 +16,16 @@ from msgspec.structs import replace
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from bridge.replay.comparison import no_plugin
 from bridge.replay.figures import figures
-from bridge.replay.policies import no_plugin
 from bridge.replay.simulation import MODELS
-from jev_transform.conversation.transcript import Kind
-from jev_transform.evidence.estimate import WEIGHTS_FILE, Features, Weights, could_be_edited, features_of
+from jev_transform.evidence.data import is_data
+from jev_transform.evidence.estimate import WEIGHTS_FILE, Features, could_be_edited, features_of
 from jev_transform.policy import guards
 from jev_transform.policy.proposals import accepted_risk
-from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
+from jev_transform.transcript.messages import Kind
 from jev_transform.tuning import Tuning
 from tests.fitting.recordings import load, ours, runs_of
 
@@ -82,7 +83,7 @@ def _examples(messages, needs):
             stride = 1 if now - entry.message < 2 * HORIZON_MESSAGES else OLD_STRIDE
             if (now + entry.message) % stride or entry.tokens < LEAST_TOKENS or entry.message not in unpinned:
                 continue
-            if not guards.protection(entry, signals, tuning):
+            if not (is_data(entry.call) or guards.protection(entry, signals, tuning)):
                 kinds = {kind for at, kind in uses[entry.message, entry.place] if now <= at <= now + HORIZON_MESSAGES}
                 features, editable = features_of(entry, signals), could_be_edited(entry, signals)
                 yield Example(
@@ -90,18 +91,27 @@ def _examples(messages, needs):
                 )
 
 
+def logistic(rows, label, mean_weight):
+    features, weights = [row.features[1:] for row in rows], [row.weight / mean_weight for row in rows]
+    fitted = LogisticRegression(C=REGULARISATION, max_iter=1000)
+    fitted.fit(np.array(features, float), [getattr(row, label) for row in rows], weights)
+    return Features(*(round(float(weight), 2) + 0 for weight in [*fitted.intercept_, *fitted.coef_[0]]))
+
+
+def publish(weights, write):
+    text = json.dumps({name: model._asdict() for name, model in weights._asdict().items()}, indent=2) + "\n"
+    if write:
+        WEIGHTS_FILE.write_text(text)
+    else:
+        print(text)
+
+
 def fit(examples):
     """The weights, and the two thresholds that go with them. Only these examples have a say in either."""
     mean = np.mean([example.weight for example in examples])
 
-    def model(rows, label):
-        features, weights = [row.features[1:] for row in rows], [row.weight / mean for row in rows]
-        fitted = LogisticRegression(C=REGULARISATION, max_iter=1000)
-        fitted.fit(np.array(features, float), [getattr(row, label) for row in rows], weights)
-        return Features(*(round(float(weight), 2) + 0 for weight in [*fitted.intercept_, *fitted.coef_[0]]))
-
     editable, usual = [example for example in examples if example.editable], Tuning()
-    weights = Weights(model(editable, "edit"), model(examples, "use"))
+    weights = usual.weights._replace(edit=logistic(editable, "edit", mean), use=logistic(examples, "use", mean))
     edited, used = [each for each in editable if each.edit], [each for each in examples if each.use]
     risks = (
         _chances(edited, weights.edit)
@@ -136,7 +146,7 @@ def fit_all(sessions):
 
 def _areas(held_out, examples):
     areas = {}
-    for label in Weights._fields:
+    for label in ("edit", "use"):
         rows = [(n, row) for n, own in examples.items() for row in own if label == "use" or row.editable]
         scores = [np.dot(row.features, getattr(held_out[name].weights, label)) for name, row in rows]
         labels, weights = zip(*((getattr(row, label), row.weight) for _, row in rows), strict=True)
@@ -151,11 +161,7 @@ def main():
     arguments = parser.parse_args()
     sessions = [load(path) for path in arguments.sessions]
     tuning, held_out, examples = fit_all(sessions)
-    text = json.dumps({name: model._asdict() for name, model in tuning.weights._asdict().items()}, indent=2) + "\n"
-    if arguments.write:
-        WEIGHTS_FILE.write_text(text)
-    else:
-        print(text)
+    publish(tuning.weights, arguments.write)
     print(f"For Tuning: edit_risk = {tuning.edit_risk}, outline_chars = {tuning.outline_chars}")
     print("AUC, each repository left out:", _areas(held_out, examples))
     for cache in ("breakpoint", "prefix", "claude-5", "gpt-6", "deepseek"):

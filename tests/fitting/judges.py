@@ -24,7 +24,7 @@ from tests.paths import WORKER
 AUC = 0.85
 BILL = 0.77
 SEEDS = range(5)
-SHIFTS = [step / -4 for step in range(2, 8)]
+SHIFTS = [step / -4 for step in range(8)]
 
 
 class RandomJev(JevDouble):

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from bridge.hosts.session_files import read_session_file
-from jev_transform.conversation.transcript import strings_in
 from jev_transform.privacy.masking import printable, secret_spans
+from jev_transform.transcript.messages import strings_in
 
 
 def texts_in(path):

@@ -11,8 +11,8 @@ from langchain.agents.middleware import ContextEditingMiddleware, ModelRequest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from bridge.replay.simulation import MODELS
-from jev_transform.conversation.transcript import Kind, Status, tokens_in
 from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.transcript.messages import Kind, Status, tokens_in
 from tests.fitting.fit import fit_all
 from tests.fitting.recordings import load, ours, replayed
 
@@ -26,7 +26,7 @@ def opencode_pruner(session, messages, needs):
     """The rule of opencode's optional pruner. The real one runs inside the host, so it cannot replay a recording."""
     cleared = []
 
-    async def policy(history, now):
+    def policy(history, now):
         prompts = [at for at, message in enumerate(history) if message.role == "user"]
         # It runs when a turn ends, so the newest prompt has not been written yet.
         if history[-1].role == "user" and len(prompts) > SPARED_TURNS:
@@ -48,7 +48,7 @@ def langchain_middleware(session, messages, needs):
     """The real `ContextEditingMiddleware`, with its defaults."""
     middleware, converted = ContextEditingMiddleware(), [_for_langchain(*each) for each in enumerate(messages)]
 
-    async def policy(history, now):
+    def policy(history, now):
         request = ModelRequest(model=None, messages=[each for step in converted[: len(history)] for each in step])
         sent = middleware.wrap_model_call(request, lambda edited: edited.messages)
         return [

@@ -3,16 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio
-
 from bridge.hosts.session_files import read_session_file
+from bridge.replay.comparison import no_plugin, pruning
 from bridge.replay.evidence import needs_of
 from bridge.replay.figures import figures
-from bridge.replay.policies import no_plugin, pruning
 from bridge.replay.simulation import Run, play
 from jev_transform.config.settings import Settings
 from jev_transform.engine import Engine
-from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger
 
@@ -42,7 +40,7 @@ def ours(model, tuning_for, judge_for=lambda messages, needs: None):
 
 def runs_of(sessions, model, policy_for):
     return [
-        Run.joined([anyio.run(play, *each, policy_for(session, *each), model) for each in session.stretches])
+        Run.joined([play(*each, policy_for(session, *each), model) for each in session.stretches])
         for session in sessions
     ]
 

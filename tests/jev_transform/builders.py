@@ -1,23 +1,25 @@
 """Builds transcripts, and drives the real engine over them."""
 
-import anyio
 from msgspec.structs import replace
 
 from jev_transform.config.settings import Settings
-from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.history import digest_of
-from jev_transform.conversation.transcript import Kind, Message, Status
 from jev_transform.engine import Engine
 from jev_transform.judges import Score
 from jev_transform.provider.model import Model
 from jev_transform.request import Request, Trigger
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.cuts import Action
+from jev_transform.sessions.cuts import Abilities, Action
 from jev_transform.sessions.session import Session
+from jev_transform.store import recall as recalling
 from jev_transform.store.ledger import Ledger
+from jev_transform.store.memory import Memory
+from jev_transform.transcript.calls import make_call
+from jev_transform.transcript.history import digest_of
+from jev_transform.transcript.messages import Kind, Message, Status
 
-CLAUDE = Model(id="anthropic/claude-sonnet-4-6", input_price=3, cache_read_price=0.3, cache_write_price=3.75)
-GPT = Model(id="openai/gpt-5.4", input_price=2.5, cache_read_price=0.25)
+CLAUDE = Model(
+    id="anthropic/claude-sonnet-4-6", token_rate=1, input_price=3, cache_read_price=0.3, cache_write_price=3.75
+)
+GPT = Model(id="openai/gpt-5.4", token_rate=1, input_price=2.5, cache_read_price=0.25)
 STEP_MS = 5000
 HOUR_MS = 3_600_000
 
@@ -110,9 +112,9 @@ class Talk:
             self.step(text="Thinking it over.")
 
     def request(self, idle_ms=STEP_MS, **fields):
-        self.session.update(self.messages)
+        self.session.update(self.messages, self.engine.tuning.settings.roles)
         request = Request(now=self.messages[-1].time + idle_ms, **{"model": self.model} | fields)
-        self.outcome = anyio.run(self.engine.step, self.session, request)
+        self.outcome = self.engine.step(self.session, request)
         return self.outcome
 
     def force(self):
@@ -137,7 +139,13 @@ class Talk:
         return digest_of(self.messages[message].calls[call])[:8]
 
     def refusal(self, call):
-        return self.engine.refusal(self.session, call)
+        found = self.engine.refusal(self.session, call)
+        return found and found.text
+
+    def recall(self, query):
+        return recalling.recall(
+            query, self.session, Memory(), self.engine.ledger, recalling.Space(recalling.PageSize())
+        ).text
 
     def sent(self, message, call=0):
         """The result as the last request sent it, or None if the call has gone."""

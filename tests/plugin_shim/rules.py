@@ -35,8 +35,9 @@ class Rules:
             is_pinned = at == 0 or at >= len(history) - pinned
             outgoing = by_id.get(message["info"]["id"])
             if outgoing is None:
-                assert not is_pinned
-                assert all(part["type"] in SCAFFOLDING and not _in_flight(part) for part in message["parts"])
+                rest = [part for part in message["parts"] if not _is_bound(part)]
+                assert not is_pinned or (rest != message["parts"] and not results([message]))
+                assert all(part["type"] in SCAFFOLDING and not _in_flight(part) for part in rest)
             elif outgoing != message:
                 assert any(part["type"] not in SCAFFOLDING[:2] for part in outgoing["parts"]), "an empty message"
                 self._check_parts(message["parts"], outgoing["parts"], is_pinned)
@@ -46,7 +47,7 @@ class Rules:
         assert [part["id"] for part in outgoing] == [part["id"] for part in parts if part["id"] in by_id]
         for part in parts:
             edited = by_id.get(part["id"])
-            if edited != part:
+            if edited != part and (edited or not _is_bound(part)):
                 assert part["type"] == "tool" and not _in_flight(part)
                 assert not is_pinned or (self._shaping and edited and part["tool"] == "bash")
                 if edited:
@@ -60,6 +61,11 @@ def result_of(part):
 def results(messages):
     """By the id of their part."""
     return {part["id"]: result_of(part) for message in messages for part in message["parts"] if part["type"] == "tool"}
+
+
+def _is_bound(part):
+    """Signed reasoning is taken to be bound to the history before it, so a cut there leaves it out."""
+    return part["type"] == "reasoning" and bool(part.get("metadata"))
 
 
 def _in_flight(part):

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from bridge.cli.parser import dispatch
-from bridge.records.switches import Switches
-from jev_transform.activity import LONGEST_EVENT, MOST_EVENTS, Activity
+from jev_transform.service.activity import LONGEST_EVENT, MOST_EVENTS, Activity
+from jev_transform.service.switches import Switches
 from jev_transform.store.ledger import ledger_path
 from tests.paths import ROOT
 from tests.plugin_shim.driver import wait_until
@@ -32,7 +32,7 @@ def test_status_shows_each_cut_and_a_saving_that_is_negative_until_the_rewrite_h
     assert [cut["id"] for cut in own["cuts"]] == cut_ids(sent) and own["commits"] == 1 and own["dollars"] < 0
     assert own["hidden"] == sum(cut["freed"] for cut in own["cuts"])
     shown = said("status", "one")
-    assert "Net saving: -$0." in shown and "bash ./job0" in shown and "(1% of the context)" in shown
+    assert "Net saving: -$0." in shown and "bash ./job0" in shown and "without cuts" in shown
     assert "Net saving: -$0." in said("status")
     for _ in range(20):
         host.request(history)

@@ -64,7 +64,8 @@ def test_jev_is_asked_no_more_for_each_of_fifty_sessions_than_for_one_even_after
 
 
 def test_a_small_session_is_answered_during_the_first_sight_of_ten_thousand_calls(start):
-    host, history = start({"JEV_PROVIDER": "local", "JEV_MODE": "careful"}), conversation()
+    settings = {"JEV_PROVIDER": "local", "JEV_MODE": "careful", "JEV_CONTEXT_LIMIT": "100000000"}
+    host, history = start(settings), conversation()
     host.request(history)
     with ThreadPoolExecutor() as pool:
         huge = pool.submit(host.call, "large", session="huge", messages=10_000, chars=1500)

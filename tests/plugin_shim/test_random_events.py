@@ -9,7 +9,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from bridge.records.switches import Switches
+from jev_transform.service.switches import Switches
 from tests.bridge.spoiling import EFFORT, FUZZ
 from tests.doubles.server import Response
 from tests.plugin_shim.driver import MODEL

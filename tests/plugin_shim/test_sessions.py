@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from jev_transform.activity import Activity
+from jev_transform.service.activity import Activity
 from tests.plugin_shim.driver import wait_until
 from tests.plugin_shim.messages import chat, commands, conversation, cut_ids, prompt
 

@@ -98,3 +98,9 @@ def test_ctrl_c_in_the_hosts_terminal_leaves_the_worker_serving(host):
     host.request(history)
     assert len(cut_ids(host.request(grown(history)))) == 16
     assert (host.warnings, len(host.workers)) == ([], 1)
+
+
+def test_the_first_request_waits_for_a_worker_that_is_slow_to_start(start):
+    host = start(prelude="sleep 6")
+    assert len(cut_ids(host.request(conversation()))) == 8
+    assert (host.warnings, len(host.workers)) == ([], 1)

@@ -4,9 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+Status = Literal["ok", "note", "problem"]
+
 
 class Finding(Struct, frozen=True):
-    status: Literal["ok", "note", "problem"]
+    status: Status
     """Only a problem makes `doctor` fail."""
     subject: str
     text: str

@@ -6,15 +6,29 @@ from contextlib import closing
 from pathlib import Path
 
 from bridge.cli.checks import Finding
-from bridge.records.switches import Switches
-from bridge.records.wording import assumptions
-from jev_transform.activity import Activity, HostActivity, SessionActivity
+from bridge.reports.wording import assumptions
 from jev_transform.config.environment import state_folder
 from jev_transform.config.settings import Settings
 from jev_transform.errors import LedgerError
+from jev_transform.service.activity import Activity, HostActivity, SessionActivity
+from jev_transform.service.switches import Switches
 from jev_transform.store.ledger import DAY_S, Ledger, ledger_path
 
 RECENT_SESSIONS = 10
+FOR_ASSUMED = {
+    "a cached token costs": "Give the model the price of a cached token in the host's settings.",
+    "the cache lasts": "JEV_CACHE_TTL_S sets the life of its cache.",
+}
+"""The fix for each fact that had to be assumed, by some of its words."""
+SMALL_WINDOW = 70_000
+MOST_RESERVED = 1 / 3
+FOR_RESERVE = {
+    "opencode": "Set the model's limit.output to {} in opencode.json.",
+    "opencode2": 'Set "compaction": {{"buffer": {}}} in opencode.json.',
+    "pi": 'Set "compaction": {{"reserveTokens": {}}} in Pi\'s settings.json.',
+    "dsh": "Set headroomTokens to {} in the config of the host's compaction engine.",
+}
+"""How each host is told to keep less of the window free."""
 SILENT_HOOK = "Send a prompt, and run doctor again. If this stays, the host does not call us: upgrade jev-compaction."
 
 
@@ -25,7 +39,7 @@ def check_records(settings: Settings) -> Iterator[Finding]:
         yield Finding("note", "pruning", f"is {hold}")
     try:
         with closing(Ledger(ledger_path())) as ledger, closing(Activity()) as activity:
-            ledger.outside_changes()
+            ledger.version()
             hosts, sessions = activity.hosts(), activity.sessions()
     except LedgerError as error:
         yield Finding(
@@ -46,11 +60,16 @@ def _check_model(session: SessionActivity, settings: Settings) -> Iterator[Findi
     if not session.context_limit and not settings.context_limit:
         text = f"{model} has no known context limit, so no cut is made for room"
         yield Finding("note", "model", text, "Set JEV_CONTEXT_LIMIT, or give the model a limit in the host's settings.")
+    window, reserve = session.whole_window, session.whole_window - session.context_limit
+    is_wasteful = session.context_limit and window <= SMALL_WINDOW and reserve > MOST_RESERVED * window
+    if is_wasteful and session.host in FOR_RESERVE and not settings.context_limit:
+        text = f"{session.host} keeps {reserve:,} of the {window:,} tokens of {model} in reserve, so cuts come often"
+        yield Finding("note", "model", text, FOR_RESERVE[session.host].format(window // 8))
     if session.list_prices:
         yield Finding("ok", "model", f"the host gives no prices for {model}, so its saving is at list prices")
+    fixes = [fix for words, fix in FOR_ASSUMED.items() if any(words in fact for fact in session.assumed)]
     if session.assumed:
-        fix = "Give the model its prices in the host's settings. JEV_CACHE_TTL_S sets the life of its cache."
-        yield Finding("note", "model", assumptions(session), fix)
+        yield Finding("note", "model", assumptions(session), " ".join(fixes))
 
 
 def _check_hook(host: HostActivity, sessions: list[SessionActivity]) -> Finding:

@@ -9,13 +9,13 @@ from msgspec import Raw
 
 from bridge.cli.checks import Finding
 from bridge.hosts import host_named
-from bridge.records.event_log import log_path
 from jev_transform.config.environment import file_values, settings_path
 from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Settings
 from jev_transform.errors import CompactionError, JudgeError, SettingsError
 from jev_transform.judges.jev.providers import Endpoint, choose_endpoint
 from jev_transform.judges.jev.wire import Body, questions_about, score_in
 from jev_transform.privacy.masking import masked
+from jev_transform.service.event_log import log_path
 
 KNOWN = (*VARIABLES, *KEY_VARIABLES, "JEV_WORKER")
 TRIAL_STATE = "The user asked for a list of files.\nc0: bash ls"
@@ -45,6 +45,11 @@ def check_settings(settings: Settings, complaints: list[str]) -> Iterator[Findin
         yield Finding("problem", "diagnostics", str(error))
 
 
+def is_default(finding: Finding) -> bool:
+    """Tells whether a finding only says that a setting has its default."""
+    return finding.status == "ok" and finding.subject in VARIABLES and finding.text.endswith(" (default)")
+
+
 def _check_pi_variables() -> Iterator[Finding]:
     """Pi's own form of settings is the `PI_JEV_*` variables, which we can see from here."""
     if read_settings := host_named("pi").read_settings:
@@ -69,7 +74,7 @@ def _ignored(sources: dict[str, str]) -> Iterator[Finding]:
 
 
 def check_judge(settings: Settings) -> Finding:
-    """Each error's own message says how to fix it."""
+    """Asks the judge one small question. Each error's own message says how to fix it."""
     try:
         endpoint = choose_endpoint(settings)
         if not endpoint:

@@ -7,19 +7,23 @@ from pathlib import Path
 
 import msgspec
 
-from bridge.cli.checks import Finding
+from bridge.cli.checks import Finding, Status
 from bridge.cli.programs import TIMEOUT_S, find_program, run_program, version_of
 from bridge.hosts import Setup, setups
-from bridge.hosts.installing import own_worker, recorded_worker, state_of
-from bridge.hosts.opencode_panel import PANEL, is_too_old
+from bridge.hosts.opencode.setup import USUAL_SETUP
+from bridge.install import own_worker, recorded_worker, state_of
+from bridge.install.opencode_panel import PANEL, is_too_old
 from bridge.worker import frames
 
 
-def check_shims() -> Iterator[Finding]:
+def check_shims(*, can_launch: bool) -> Iterator[Finding]:
+    """Checks every host. `can_launch` says that a client works through `run`, which needs no shim."""
     installed = {
         name: [place for place in (None, Path.cwd()) if state_of(setup, place) != "missing"]
         for name, setup in setups().items()
     }
+    packages = {name: setup.packages() for name, setup in setups().items()}
+    has_any = any(installed.values()) or any(packages.values())
     for name, setup in setups().items():
         program, places = find_program(setup.program), installed[name]
         version = version_of(program) if program else ""
@@ -27,16 +31,31 @@ def check_shims() -> Iterator[Finding]:
             yield Finding("ok", name, f"version {version}, at {program}")
         elif places:
             yield Finding("note", name, f"`{setup.program}` is not on PATH, so its version is unknown")
-        if program and not places and any(installed.values()):
+        yield from (Finding("ok", f"{name} shim", f"installed as a package, at {path}") for path in packages[name])
+        if packages[name] and None in places:
+            text, fix = "installed both as a package and as a copy", f"Run `jev-compaction uninstall {name}`."
+            yield Finding("problem", f"{name} shim", text, fix)
+        if program and has_any and not (places or packages[name]):
             yield Finding("note", f"{name} shim", "none is installed", f"Run `jev-compaction install {name}`.")
         yield from _check_copies(name, "shim", setup, places)
         if name == "opencode":
             yield from _check_panel(places, version)
-    if not any(installed.values()):
+            yield from _check_usual_folder(setup)
+    if not has_any:
         fix = f"Run `jev-compaction install HOST`, where HOST is one of {', '.join(setups())}."
-        yield Finding("problem", "shim", "no shim is installed, for this user or in this folder", fix)
+        status: Status = "note" if can_launch else "problem"
+        yield Finding(status, "shim", "no shim is installed, for this user or in this folder", fix)
     recorded = [recorded_worker(setups()[name], place) for name, places in installed.items() for place in places]
+    recorded += [""] if any(packages.values()) else []  # A package has no worker's path written into it.
     yield from map(_check_worker, dict.fromkeys(map(_worker_for, recorded or [str(own_worker())])))
+
+
+def _check_usual_folder(setup: Setup) -> Iterator[Finding]:
+    [usual] = USUAL_SETUP.files(None)
+    if usual not in setup.files(None) and usual.exists():
+        text = f"OPENCODE_CONFIG_DIR is set, so opencode 2.x does not load {usual}, and 1.x loads it beside any other"
+        fix = "Run `jev-compaction uninstall opencode`, and then `jev-compaction install`."
+        yield Finding("problem", "opencode shim", text, fix)
 
 
 def _check_panel(places_with_shim: list[Path | None], version: str) -> Iterator[Finding]:

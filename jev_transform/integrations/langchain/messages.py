@@ -8,14 +8,13 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
-from jev_transform.conversation.transcript import Usage
-from jev_transform.library.blocks import Block, Changes, read_blocks
-from jev_transform.library.formats.cache_marks import stand_in
-from jev_transform.library.formats.plain import plain
-from jev_transform.library.formats.responses import read_reasoning
-from jev_transform.library.reader import Format
-from jev_transform.library.sizes import tokens_of
-from jev_transform.library.steps import Aside, Row
+from jev_transform.formats.blocks import Block, Changes, plain, read_blocks, stand_in
+from jev_transform.formats.reader import Format
+from jev_transform.formats.responses import read_reasoning
+from jev_transform.formats.sizes import tokens_of
+from jev_transform.formats.steps import Aside, Row
+from jev_transform.formats.usage import cache_life_written
+from jev_transform.transcript.messages import Usage
 
 CALL_COPIES = ("tool_use", "tool_call", "function_call", "custom_tool_call")
 """A reply's content repeats its calls, in blocks of these types."""
@@ -31,7 +30,7 @@ def _read(number: int, message: Any) -> Row | Aside:
             number, "user", [Block("tool_result", tool_use_id=message.tool_call_id, content=content, is_error=failed)]
         )
     if isinstance(message, SystemMessage):
-        return Aside(sum(map(tokens_of, read_blocks(content))))
+        return Aside(sum(map(tokens_of, read_blocks(content))), is_system=True)
     if not isinstance(message, AIMessage):
         return Row(number, "user", read_blocks(content))
     uses = [
@@ -74,8 +73,9 @@ def _usage(message: AIMessage) -> Usage | None:
     usage = message.usage_metadata
     if not usage or not usage["input_tokens"]:
         return None
-    cached = usage.get("input_token_details", {}).get("cache_read") or 0
-    return Usage(prompt=usage["input_tokens"], cached=cached, output=usage["output_tokens"])
+    details = usage.get("input_token_details", {})
+    cached, life = details.get("cache_read") or 0, cache_life_written(details)
+    return Usage(prompt=usage["input_tokens"], cached=cached, output=usage["output_tokens"], cache_life_s=life)
 
 
 def _rewrite(messages: Sequence[Any], changes: Mapping[int, Changes]) -> list[Any]:

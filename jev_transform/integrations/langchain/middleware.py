@@ -1,44 +1,47 @@
 """The middleware. The agent's state carries the cuts, so any process can serve a thread's next request."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any, NotRequired
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any, NamedTuple, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr, ToolCallRequest
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import StructuredTool
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import ExecutionInfo
 from langgraph.types import Command
 
-from jev_transform.conversation.markers import RECALL_TOOL
-from jev_transform.integrations.conversations import (
-    RECALL_DESCRIPTION,
-    SERVER_SIDE_HISTORY,
-    Conversation,
-    Conversations,
-    tokens_beside,
-)
+from jev_transform.config.environment import Overrides, with_tools
+from jev_transform.config.settings import Role
+from jev_transform.formats.usage import cache_life_asked
 from jev_transform.integrations.langchain.messages import MESSAGES
+from jev_transform.integrations.runs import SERVER_SIDE_HISTORY, Run, tokens_beside
 from jev_transform.judges import Judge
-from jev_transform.library.overrides import Overrides
-from jev_transform.library.pruner import Outgoing
+from jev_transform.judges.waiting import in_thread
+from jev_transform.library.messages import Outgoing, front_end_for
 from jev_transform.provider.model import Model
+from jev_transform.transcript.markers import RECALL_DESCRIPTION, RECALL_TOOL
 
 STATE_KEY = "jev_compaction"
-MOST_WARM = 32
-"""This many conversations stay in memory between two steps. Any other is read again from the agent's state."""
+FIRST_KEY = "jev_first_message"
+MOST_SIZES = 100_000
 
 _Response = ModelResponse[Any]
 _ToolAnswer = ToolMessage | Command[Any]
-_Key = tuple[str, str | None]
+
+
+class _Attempt(NamedTuple):
+    request: ModelRequest[Any]
+    update: Command[Any] | None = None
+    run: Run | None = None
 
 
 class JevState(AgentState[Any]):
     jev_compaction: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    jev_first_message: NotRequired[Annotated[str | None, PrivateStateAttr]]
 
 
 class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
@@ -46,29 +49,40 @@ class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
 
     state_schema = JevState
 
-    def __init__(self, *, judge: Judge | None = None, settings: Overrides | None = None) -> None:
-        self._conversations = Conversations("langchain", MESSAGES, judge, settings)
-        self._warm: OrderedDict[_Key, Conversation] = OrderedDict()
-        self._lock = threading.RLock()
+    def __init__(
+        self, *, judge: Judge | None = None, settings: Overrides | None = None, tools: Mapping[str, Role] | None = None
+    ) -> None:
+        self._front_end = front_end_for("langchain", judge, with_tools(settings, tools))
+        self._as_sent: dict[str | None, int] = {}
+        """The size of each message that a cut has changed, by its id."""
         self.tools = [StructuredTool.from_function(self._recall, name=RECALL_TOOL, description=RECALL_DESCRIPTION)]
+
+    def count_tokens(self, messages: Iterable[Any]) -> int:
+        """Counts the messages as they were last sent. Pass it to `SummarizationMiddleware` as its `token_counter`."""
+        sizes = ((each, self._as_sent.get(getattr(each, "id", None))) for each in messages)
+        return sum(count_tokens_approximately([each]) if size is None else size for each, size in sizes)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], _Response]
     ) -> _Response | ExtendedModelResponse[Any]:
-        if not (conversation := self._follow(request)):
-            return handler(request)
-        messages = conversation.pruned(_outgoing(request))
-        update = self._finish(request, conversation)
-        return ExtendedModelResponse(handler(request.override(messages=messages)), update)
+        attempt = self._pruned(request)
+        try:
+            return ExtendedModelResponse(handler(attempt.request), attempt.update)
+        except Exception as error:
+            if not (smaller := self._after_refusal(request, attempt, error)):
+                raise
+        return ExtendedModelResponse(handler(smaller.request), smaller.update)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[_Response]]
     ) -> _Response | ExtendedModelResponse[Any]:
-        if not (conversation := self._follow(request)):
-            return await handler(request)
-        messages = await conversation.pruned_async(_outgoing(request))
-        update = self._finish(request, conversation)
-        return ExtendedModelResponse(await handler(request.override(messages=messages)), update)
+        attempt = await in_thread(partial(self._pruned, request))
+        try:
+            return ExtendedModelResponse(await handler(attempt.request), attempt.update)
+        except Exception as error:
+            if not (smaller := await in_thread(partial(self._after_refusal, request, attempt, error))):
+                raise
+        return ExtendedModelResponse(await handler(smaller.request), smaller.update)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolAnswer]
@@ -78,65 +92,75 @@ class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolAnswer]]
     ) -> _ToolAnswer:
-        return self._refusal(request) or await handler(request)
+        return await in_thread(partial(self._refusal, request)) or await handler(request)
 
-    def _follow(self, request: ModelRequest[Any]) -> Conversation | None:
+    def _pruned(self, request: ModelRequest[Any], run: Run | None = None) -> _Attempt:
         if _has_server_side_history(request):
-            self._conversations.log("warn", SERVER_SIDE_HISTORY)
-            return None
-        conversation = self._take(_key(request.state, request.runtime), request.state)
-        conversation.follow(request.messages)
-        return conversation
+            self._front_end.log("warn", SERVER_SIDE_HISTORY)
+            return _Attempt(request)
+        run = run or self._run(request.state, request.runtime)
+        run.note_hints({tool.name: _read_only_hint(tool) for tool in request.tools if isinstance(tool, BaseTool)})
+        messages = run.pruned(request.messages, _outgoing(request))
+        self._note_sizes(request.messages, messages)
+        update = {STATE_KEY: run.state, FIRST_KEY: _first_id(request.state)}
+        return _Attempt(request.override(messages=messages), Command(update=update) if run.state else None, run)
 
-    def _finish(self, request: ModelRequest[Any], conversation: Conversation) -> Command[Any] | None:
-        self._put_back(_key(request.state, request.runtime), conversation)
-        return Command(update={STATE_KEY: conversation.state}) if conversation.state else None
+    def _after_refusal(self, request: ModelRequest[Any], failed: _Attempt, error: Exception) -> _Attempt | None:
+        """Returns a second attempt, if the first was refused for its size and more can be cut."""
+        if not (failed.run and failed.run.refused(error)):
+            return None
+        again = self._pruned(request, failed.run)
+        return again if again.request.messages != failed.request.messages else None
+
+    def _note_sizes(self, whole: Sequence[BaseMessage], sent: Sequence[BaseMessage]) -> None:
+        as_sent = {message.id: message for message in sent}
+        if len(self._as_sent) > MOST_SIZES:
+            self._as_sent.clear()
+        for message in whole:
+            if (own := as_sent.get(message.id)) is message:
+                self._as_sent.pop(message.id, None)
+            else:
+                self._as_sent[message.id] = count_tokens_approximately([own]) if own else 0
 
     def _recall(self, query: str, runtime: ToolRuntime[Any, Any]) -> Any:
-        with self._lock:
-            found = self._for_tools(runtime).recall(query)
+        found = self._for_tools(runtime).recall(query)
         return found if isinstance(found, str) else found.block.content
 
     def _refusal(self, request: ToolCallRequest) -> ToolMessage | None:
         call = request.tool_call
         if not (request.runtime.state.get(STATE_KEY) or {}).get("cuts"):
             return None
-        with self._lock:
-            refusal = self._for_tools(request.runtime).refusal(call["name"], call["args"])
+        refusal = self._for_tools(request.runtime).refusal(call["name"], call["args"])
         return ToolMessage(refusal, tool_call_id=call["id"], name=call["name"], status="error") if refusal else None
 
-    def _for_tools(self, runtime: ToolRuntime[Any, Any]) -> Conversation:
-        """The conversation as of the request that led to this call. The caller holds the lock while it uses it."""
-        key, messages = _key(runtime.state, runtime), runtime.state["messages"]
+    def _for_tools(self, runtime: ToolRuntime[Any, Any]) -> Run:
+        """Returns the run as of the request that led to this call."""
+        run, messages = self._run(runtime.state, runtime), runtime.state["messages"]
         replies = (at for at in reversed(range(len(messages))) if isinstance(messages[at], AIMessage))
-        conversation = self._take(key, runtime.state)
-        conversation.follow(messages[: next(replies, 0)])
-        self._put_back(key, conversation)
-        return conversation
+        run.follow(messages[: next(replies, 0)])
+        return run
 
-    def _take(self, key: _Key, state: Mapping[str, Any]) -> Conversation:
-        """A warm conversation serves only if no other process, and no step back in time, has changed the state."""
-        with self._lock:
-            warm = self._warm.pop(key, None)
-        carried = state.get(STATE_KEY)
-        return (
-            warm if warm and carried and warm.state == carried else Conversation(self._conversations, key[0], carried)
-        )
-
-    def _put_back(self, key: _Key, conversation: Conversation) -> None:
-        with self._lock:
-            self._warm[key] = conversation
-            if len(self._warm) > MOST_WARM:
-                self._warm.popitem(last=False)
+    def _run(self, state: Mapping[str, Any], runtime: object) -> Run:
+        info: ExecutionInfo | None = getattr(runtime, "execution_info", None)
+        label = str(info.thread_id) if info and info.thread_id else ""
+        if info and label and (parent := info.checkpoint_ns.rpartition("|")[0]):  # A subagent has its parent's id.
+            label = f"{label}/{parent}"
+        return Run(self._front_end, MESSAGES, label, state.get(STATE_KEY), key=(label, _first_id(state)))
 
 
-def _key(state: Mapping[str, Any], runtime: object) -> _Key:
-    """The conversation's name, and the id of its first message. A subagent shares its parent's thread id."""
-    info: ExecutionInfo | None = getattr(runtime, "execution_info", None)
-    name = str(info.thread_id) if info and info.thread_id else ""
-    if info and name and (parent := info.checkpoint_ns.rpartition("|")[0]):
-        name = f"{name}/{parent}"
-    return name, next((message.id for message in state.get("messages", ())), None)
+def _first_id(state: Mapping[str, Any]) -> str | None:
+    """Returns the id of the message with which the conversation began, also after a summary has replaced it."""
+    return state.get(FIRST_KEY) or next((message.id for message in state.get("messages", ())), None)
+
+
+def _read_only_hint(tool: BaseTool) -> object:
+    """Returns the tool's MCP annotation, from where `langchain.mcp` or `langchain-mcp-adapters` puts it."""
+    match tool.metadata:
+        case {"mcp": {"tool": {"annotations": {"read_only_hint": hint} | {"readOnlyHint": hint}}}} | {
+            "readOnlyHint": hint
+        }:
+            return hint
+    return None
 
 
 def _outgoing(request: ModelRequest[Any]) -> Outgoing:
@@ -146,7 +170,17 @@ def _outgoing(request: ModelRequest[Any]) -> Outgoing:
     tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
     name = next((name for name in names if name and isinstance(name, str)), "")
     thinking = request.model_settings.get("thinking") or getattr(model, "thinking", None)
-    known = Model(id=name, window=window, drops_stale_thinking="drop_block" in str(thinking))
+    options = [
+        request.model_settings,
+        getattr(model, "model_kwargs", None),
+        *(each.content for each in request.messages[-4:]),
+    ]
+    known = Model(
+        id=name,
+        window=window,
+        cache_life_s=cache_life_asked(options),
+        drops_stale_thinking="drop_block" in str(thinking),
+    )
     offers_recall = any(getattr(tool, "name", None) == RECALL_TOOL for tool in request.tools)
     return Outgoing(known, tokens_beside(request.system_prompt or "", tools), offers_recall=offers_recall)
 

@@ -22,13 +22,12 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from jev_transform.conversation.transcript import Usage
-from jev_transform.library.blocks import Block, Changes, read_blocks
-from jev_transform.library.formats.chat import parsed
-from jev_transform.library.formats.plain import plain
-from jev_transform.library.reader import Format
-from jev_transform.library.sizes import tokens_of
-from jev_transform.library.steps import Row
+from jev_transform.formats.blocks import Block, Changes, plain, read_blocks
+from jev_transform.formats.chat import parsed
+from jev_transform.formats.reader import Format
+from jev_transform.formats.sizes import tokens_of
+from jev_transform.formats.steps import Row
+from jev_transform.transcript.messages import Usage
 
 
 def results_in(request: ModelRequest) -> list[ToolReturnPart[Any, Any]]:

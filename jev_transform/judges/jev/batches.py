@@ -31,7 +31,7 @@ class DoesNotFit(Exception):
 
 
 def plan(skeleton: Skeleton, candidates: Sequence[Candidate], budget: Budget, least: Detail) -> list[Batch]:
-    """`least` is the least shrinking to try. Raises `DoesNotFit` when not even one call can be asked about."""
+    """Packs the candidates into batches, shrinking the state by at least `least`. Raises `DoesNotFit` if none fits."""
     packer = _Packer(skeleton, candidates, budget, least)
     most = max(least, Detail.SHORT)
     for detail in sorted({least, most}):

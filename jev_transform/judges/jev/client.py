@@ -12,9 +12,10 @@ import truststore
 
 from jev_transform.config.settings import Settings
 from jev_transform.errors import JudgeError
-from jev_transform.judges.jev.providers import Endpoint, is_loopback
+from jev_transform.judges.jev.providers import Endpoint
 from jev_transform.judges.jev.refusals import Busy, refusal
 from jev_transform.judges.jev.wire import Body, Reply
+from jev_transform.provider.model import is_loopback
 
 FIRST_WAIT_S = 0.5
 LONGEST_WAIT_S = 5
@@ -31,7 +32,7 @@ class Client:
             headers["Authorization"] = f"Bearer {endpoint.key}"
         limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_S)
         try:
-            verify = _trusted()
+            verify = trusted_certificates()
             # Given a transport, httpx ignores the environment's proxies, which must not see loopback traffic.
             direct = httpx.AsyncHTTPTransport(verify, limits=limits) if is_loopback(endpoint.url) else None
             self._http = httpx.AsyncClient(
@@ -85,8 +86,8 @@ class Client:
         return response, bytes(body)
 
 
-def _trusted() -> ssl.SSLContext | bool:
-    """The system's certificate store, which is where companies put their own authority, unless the user names one."""
+def trusted_certificates() -> ssl.SSLContext | bool:
+    """Returns the system's certificate store, where companies put their own authority, unless the user names one."""
     named = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
     return True if named else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 

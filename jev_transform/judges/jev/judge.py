@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import anyio
 
 from jev_transform.config.settings import Settings
-from jev_transform.conversation.transcript import Message
 from jev_transform.errors import JudgeError
 from jev_transform.judges import Candidate, Score, SimilarLines
 from jev_transform.judges.jev.batches import Batch, Budget, DoesNotFit, plan
@@ -19,6 +19,7 @@ from jev_transform.judges.jev.runs import TurnBudgets, is_routine, samples_of
 from jev_transform.judges.jev.state import Detail, Skeleton, jev_tokens
 from jev_transform.judges.jev.wire import Body, Question, Reply, score_in
 from jev_transform.log import Log, discard
+from jev_transform.transcript.messages import Message
 
 if TYPE_CHECKING:
     from jev_transform.judges.jev.client import Client
@@ -27,19 +28,34 @@ BILLING_PAUSE_S = 1800
 MOST_SPLITS = 4
 SHRINK = 0.6
 SMALL_STATE_TOKENS = 4000
+KEPT = "The calls concerned are kept."
+UNLESS_FULL = "If the context is full, the local judge makes room."
+
+
+@dataclass
+class Line:
+    """The connections to one endpoint, and its circuit breaker. The judges of one process share it."""
+
+    limiter: anyio.Semaphore
+    client: "Client | None" = None
+    failures: int = 0
+    paused_until: float = -math.inf
 
 
 class JevJudge:
     def __init__(
-        self, endpoint: Endpoint, settings: Settings, log: Log = discard, clock: Callable[[], float] = time.monotonic
+        self,
+        endpoint: Endpoint,
+        settings: Settings,
+        log: Log = discard,
+        clock: Callable[[], float] = time.monotonic,
+        lines: dict[Hashable, Line] | None = None,
     ) -> None:
+        """Makes a judge that keeps its `Line` in `lines`, where other judges can find it."""
         self.endpoint, self.settings, self.log = endpoint, settings, log
         self.requests = 0
         self._clock = clock
-        self._client: Client | None = None
-        self._limiter = anyio.Semaphore(settings.max_concurrent)
-        self._failures = 0
-        self._paused_until = -math.inf
+        self._lines = {} if lines is None else lines
         self._turns = TurnBudgets()
         provider = endpoint.provider
         self._budget = Budget(
@@ -47,8 +63,14 @@ class JevJudge:
         )
 
     @property
+    def _line(self) -> Line:
+        settings = self.settings
+        key = (self.endpoint, settings.timeout_ms, settings.retries, settings.max_concurrent)
+        return self._lines.setdefault(key, Line(anyio.Semaphore(settings.max_concurrent)))
+
+    @property
     def paused(self) -> bool:
-        return self._clock() < self._paused_until
+        return self._clock() < self._line.paused_until
 
     async def score(self, messages: Sequence[Message], candidates: Sequence[Candidate]) -> Mapping[int, Score]:
         if self.paused:
@@ -61,7 +83,8 @@ class JevJudge:
         except DoesNotFit as reason:
             self.log("debug", f"{self.endpoint.name} is not asked: {reason}")
             return {}
-        self._conclude(asking.errors, "The calls concerned are kept.", bool(asking.scores), deadline.cancelled_caught)
+        consequence = KEPT if self.settings.mode == "eager" else f"{KEPT} {UNLESS_FULL}"
+        self._conclude(asking.errors, consequence, bool(asking.scores), deadline.cancelled_caught)
         return asking.scores
 
     async def routine_runs(
@@ -84,16 +107,18 @@ class JevJudge:
         return frozenset(number for number in samples.numbers if is_routine(reply, number))
 
     async def send(self, state: str, questions: dict[str, Question]) -> Reply:
-        """The reply has no answers if asking was paused while this request waited for its turn."""
+        """Sends one request. The reply has no answers if asking was paused while it waited for its turn."""
         from jev_transform.judges.jev.client import Client  # httpx would double the worker's start-up time.
 
-        async with self._limiter:
+        async with self._line.limiter:
             if self.paused:
                 return Reply({})
-            self._client = self._client or Client(self.endpoint, self.settings.timeout_ms, self.settings.retries)
+            self._line.client = self._line.client or Client(
+                self.endpoint, self.settings.timeout_ms, self.settings.retries
+            )
             self.requests += 1
             try:
-                return await self._client.ask(Body(self.endpoint.model, state, questions))
+                return await self._line.client.ask(Body(self.endpoint.model, state, questions))
             except (KeyRejected, OutOfCredit) as error:
                 self._pause(math.inf if isinstance(error, KeyRejected) else BILLING_PAUSE_S)
                 raise
@@ -109,19 +134,19 @@ class JevJudge:
             errors = [*errors, JudgeError(late)]
         for message in dict.fromkeys(map(str, errors)):
             self.log("warn", f"{message} {consequence}")
-        self._failures = 0 if answered else self._failures + len(errors)
+        self._line.failures = 0 if answered else self._line.failures + len(errors)
         if errors and not answered:
             self._pause(settings.retry_delay_ms / 1000)
-            if timed_out or self._failures >= settings.pause_after_failures:
+            if timed_out or self._line.failures >= settings.pause_after_failures:
                 self._pause(settings.pause_ms / 1000)
 
     def _pause(self, seconds: float) -> None:
-        self._paused_until = max(self._paused_until, self._clock() + seconds)
+        self._line.paused_until = max(self._line.paused_until, self._clock() + seconds)
 
     async def aclose(self) -> None:
-        if self._client:
-            await self._client.aclose()
-            self._client = None
+        if self._line.client:
+            await self._line.client.aclose()
+            self._line.client = None
 
 
 class _Asking:

@@ -1,6 +1,5 @@
 """Who is asked, where, and with which key. A key only ever goes to its own URL, or to the one that the user set."""
 
-import ipaddress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 from jev_transform.config.settings import NONE, Settings
 from jev_transform.errors import SettingsError
 from jev_transform.privacy.masking import masked
+from jev_transform.provider.model import is_loopback
 
 PATH = "/v1/systemone"
 NO_LIMIT = 10**9
@@ -49,7 +49,7 @@ class Endpoint(Struct, frozen=True):
 
 
 def provider_name(settings: Settings) -> str:
-    """The provider that the user has named, or else the one that their keys imply."""
+    """Returns the provider that the user has named, or else the one that their keys imply."""
     name = settings.provider.lower()
     if name not in ("", "auto"):
         return name
@@ -58,7 +58,7 @@ def provider_name(settings: Settings) -> str:
 
 
 def choose_endpoint(settings: Settings, *, local_by_default: bool = False) -> Endpoint | None:
-    """None means the local judge. Raises `SettingsError` where there is to be no judge at all."""
+    """Returns where Jev is asked, or None for the local judge. Raises `SettingsError` if there is no judge."""
     name = provider_name(settings)
     if name == "local":
         if not (settings.provider or local_by_default):
@@ -91,7 +91,7 @@ def _url(name: str, settings: Settings) -> str:
 def checked_url(text: str, variable: str = "JEV_BASE_URL") -> str:
     refusal = SettingsError(
         f"{variable} is refused: it must be https, or http on loopback, with no user name or password. "
-        "Nothing is pruned."
+        "To reach a sidecar, publish or forward its port to 127.0.0.1, or put https in front of it. Nothing is pruned."
     )
     try:
         url = urlsplit(text if "://" in text else f"https://{text}")
@@ -103,11 +103,3 @@ def checked_url(text: str, variable: str = "JEV_BASE_URL") -> str:
     if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.geturl())):
         raise refusal
     return url._replace(path=url.path if url.path.strip("/") else PATH, fragment="").geturl()
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

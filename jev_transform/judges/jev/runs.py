@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jev_transform.conversation.transcript import Message
 from jev_transform.judges import SimilarLines
 from jev_transform.judges.jev.batches import Budget, cost_of
 from jev_transform.judges.jev.state import INPUT_CHARS, Detail, Skeleton, jev_tokens
 from jev_transform.judges.jev.wire import REQUEST_OVERHEAD_TOKENS, Question, Reply, probability, questions_about_run
+from jev_transform.transcript.messages import Message
 
 SAMPLE_LINES = 8
 LINE_CHARS = 160
@@ -49,7 +49,7 @@ def _turn_of(messages: Sequence[Message]) -> int:
 
 
 def samples_of(runs: Sequence[SimilarLines], skeleton: Skeleton, budget: Budget, chars_left: int) -> Samples:
-    """One request about as many runs as fit, the longest first."""
+    """Returns one request about as many runs as fit, the longest first."""
     chosen = Samples("\n".join([*skeleton.goal, "OUTPUT"]), {}, [], 0)
     for number in sorted(range(len(runs)), key=lambda at: -sum(map(len, runs[at].lines))):
         call, lines = runs[number].call, runs[number].lines

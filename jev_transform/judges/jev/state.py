@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import accumulate
 
 from jev_transform.config.settings import Settings, names_in
-from jev_transform.conversation.transcript import Call, Message, well_formed
 from jev_transform.privacy.masking import MASK, masked
 from jev_transform.privacy.names import Secrecy, secrecy_of
+from jev_transform.transcript.messages import Call, Message, well_formed
 
 GOAL_PROMPTS = 3
 INPUT_CHARS = 200
@@ -33,7 +33,7 @@ class Detail(IntEnum):
 
 
 def jev_tokens(text: str) -> int:
-    """Jev's tokenizer spends a token on every digit, and far more on symbols than on words."""
+    """Estimates Jev's tokens. It spends one on every digit, and far more on symbols than on words."""
     plain = text.encode("ascii", "ignore")
     no_letters = plain.translate(None, _LETTERS)
     symbols = len(no_letters.translate(None, _DIGITS))
@@ -56,7 +56,7 @@ class Skeleton:
         return self._render(range(len(self._messages)), detail)
 
     def around(self, own: Iterable[int], detail: Detail) -> str:
-        """The first message, the newest ones, and the stretch around the messages in `own`."""
+        """Returns the first message, the newest ones, and the stretch around the messages in `own`."""
         count = len(self._messages)
         near = {at + step for at in own for step in range(-NEIGHBOURS, NEIGHBOURS + 1)}
         wanted = {0, *near, *range(count - NEWEST_MESSAGES, count)}

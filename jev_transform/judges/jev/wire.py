@@ -32,7 +32,7 @@ class Reply(Struct):
 
 
 def questions_about(number: int, name: str) -> dict[str, Question]:
-    """Jev never sees a question's id, so `name` has to pick the call out of the state."""
+    """Returns the two questions about a call. Jev never sees their ids, so `name` has to pick the call out."""
     return {
         f"keep_call_{number}": Question(
             f"Does the rest of the task depend on knowing that this call was made, with this input? {name}",
@@ -68,7 +68,7 @@ def score_in(reply: Reply, number: int) -> Score | None:
 
 
 def probability(reply: Reply, question: str) -> float | None:
-    """None for an answer that is missing, or not a number from 0 to 1."""
+    """Returns one answer, or None if it is missing or not a number from 0 to 1."""
     match reply.answers.get(question):
         case {"noul": int() | float() as value} if 0 <= value <= 1 and not isinstance(value, bool):
             return value

@@ -19,8 +19,11 @@ import {
 // `jev-compaction install` writes the worker's absolute path here.
 const INSTALLED_WORKER = ""
 
+const RELEASE = "0.2.0"
 const PROTOCOL = 2
 const DEADLINE_MS = 4000
+/** Until its first answer Python may still be compiling our modules, with a virus scanner reading each. */
+const COLD_START_MS = 20_000
 const BYTES_PER_EXTRA_MS = 1000
 // One send takes 4 MiB, and a character is up to three bytes.
 const CHARS_A_SEND = 1_000_000
@@ -33,6 +36,7 @@ const NO_RECALL = "Recall is not available now. Run the tool again only if it ch
 const MARKER_REFUSED =
   "Not run: this call holds a [jev: ...] marker, which stands for text that was cut from this conversation. " +
   "Read the file again to get the real text, then repeat the call with it."
+const FOR_SUMMARY = "End the summary by saying that the jev_recall tool can search all of the earlier history by words."
 const COMMANDS = [
   { name: "jev-status", description: "Show what jev-compaction has saved in this session" },
   { name: "jev-cuts", description: "List the results that were cut from this session" },
@@ -44,11 +48,17 @@ const COMMANDS = [
 
 const RECALL = {
   name: "jev_recall",
-  description: "Returns an earlier tool result that was cut from this conversation, exactly as it was.",
+  description:
+    "Returns earlier parts of this conversation that you no longer see, exactly as they were. It also searches all " +
+    "that was cut, folded or summarised: results, inputs, and what you and the user said.",
   inputSchema: {
     type: "object",
     properties: {
-      query: { type: "string", description: "The id in a [jev: ...] marker, or words to search cut results for." },
+      query: {
+        type: "string",
+        description:
+          "The id in a [jev: ...] marker; or words to search for; or an id and words, for its matching lines.",
+      },
     },
     required: ["query"],
   },
@@ -62,6 +72,7 @@ const RECALL = {
 type Worker = { token: Json; frames: AsyncGenerator<Json>; lastId: number }
 
 const warned = new Set<string>()
+let isCold = true
 
 function log($: Json, level: string, text: string) {
   if (warned.has(text)) return
@@ -111,7 +122,7 @@ async function startWorker($: Json): Promise<[Worker, Json]> {
   const hello = { type: "hello", protocol: PROTOCOL, host: "claude-code", actions: ACTIONS, version, directory }
   return [
     { token, frames: framesFrom($, token), lastId: 0 },
-    { ...hello, recall: true },
+    { ...hello, release: RELEASE, installed: Boolean(INSTALLED_WORKER), recall: true },
   ]
 }
 
@@ -120,10 +131,11 @@ async function exchange($: Json, worker: Worker, frames: Json[], isLast = false)
   const { token } = worker
   const text = frames.map((frame) => `${JSON.stringify({ id: ++worker.lastId, ...frame })}\n`).join("")
   let [reply, timer, late]: Json[] = []
+  const patienceMs = isCold ? COLD_START_MS : DEADLINE_MS
   const close = () => $.process.close({ token }).catch(() => {})
   const allow = (ms: number) => {
     timer?.cancel()
-    timer = $.clock.after(Math.ceil(ms + DEADLINE_MS + text.length / BYTES_PER_EXTRA_MS), () => (late = close()))
+    timer = $.clock.after(Math.ceil(ms + patienceMs + text.length / BYTES_PER_EXTRA_MS), () => (late = close()))
   }
   try {
     allow(0)
@@ -145,6 +157,7 @@ async function exchange($: Json, worker: Worker, frames: Json[], isLast = false)
     timer?.cancel()
     if (isLast || !reply) await close()
   }
+  if (late || reply?.type === "edits") isCold = false
   if (!reply) throw new Error(late ? "it did not answer in time" : "it exited")
   return reply
 }
@@ -238,7 +251,7 @@ async function prune($: Json, e: Json, items: Json[], request: Json): Promise<Js
   return { edits: [], restores: [], ...reply }
 }
 
-/** The session's title and parent, and its model with the host's real limit and the life of its cache. */
+/** The session's title, parent and size, and its model with the host's real limit and the life of its cache. */
 async function factsOf($: Json, { agentId }: Json) {
   const { context, promptCache } = await $.session.usage({ breakdown: "summary" })
   const agent = agentId && (await $.agent.list()).find(({ id }: Json) => id === agentId)
@@ -248,21 +261,25 @@ async function factsOf($: Json, { agentId }: Json) {
     autoCompactThreshold: context.breakdown?.autoCompactThreshold,
     cacheTtl: agent ? agent.lastRequest?.cacheTtl : promptCache?.ttl,
   }
-  if (!agentId) return { model, title: seen.title }
+  if (!agentId) return { model, title: seen.title, used: context.tokens }
   return { model, title: agent?.description, parent: await sessionOf($, { agentId: agent?.parentId }) }
 }
 
 async function compact($: Json, e: Json, next: Json) {
   // A summary written ahead of time would be paid for, and most likely never used.
   if (e.trigger === "precompute") return { skip: "jev-compaction prunes when the context is full" }
-  if (e.trigger === "manual" && e.instructions) return next(e)
   const steps = stepsOf(e.messages)
   const request = await $.session.messages({ as: "api", agentId: e.agentId })
   const items = await itemsOf($, steps, request)
-  const { edits, restores } = await prune($, e, items, { occasion: "full", ...(await factsOf($, e)) })
+  // A user who gives instructions wants a summary. The worker still has to store what that will drop.
+  const occasion = e.trigger === "manual" && e.instructions ? "summary" : "full"
+  const { edits, restores } = await prune($, e, items, { occasion, ...(await factsOf($, e)) })
   // A restore alone is enough for `/compact`, but it makes no room in a context that is full.
   const isEnough = restores.length ? e.trigger === "manual" || edits.some(({ text }: Json) => text) : edits.length
-  return isEnough ? { messages: edited(e.messages, steps, plainResults(request), [...edits, ...restores]) } : next(e)
+  if (isEnough && occasion === "full")
+    return { messages: edited(e.messages, steps, plainResults(request), [...edits, ...restores]) }
+  if (!(await hasRecall($, e))) return next(e)
+  return next({ ...e, instructions: [e.instructions, FOR_SUMMARY].filter(Boolean).join("\n") })
 }
 
 async function shape($: Json, e: Json, next: Json) {

@@ -3,7 +3,7 @@
 // biome-ignore lint/suspicious/noExplicitAny: the host's types may not be copied here
 export type Json = any
 export type Edit = { action: string; message: number; call?: number; text?: string }
-export type Restore = { message: number; call: number; text: string }
+export type Restore = { action?: string; message: number; call: number; text: string }
 /** A prompt, or a reply with the rows that hold its results. */
 export type Step = { rows: Json[]; answers: Json[] }
 
@@ -72,7 +72,9 @@ export function itemOf(step: Step, sent: Map<string, string>) {
   const results = resultsOf(step).map(({ tool_use_id, text, isError }) => {
     return { type: "tool_result", tool_use_id, content: text, is_error: isError }
   })
-  return { role: step.rows[0].role, content: [...own, ...results], fixed: remindersOf(step, sent) === undefined }
+  const reminders = remindersOf(step, sent)
+  const reminded = Boolean(reminders) || step.answers.some((row) => row.text)
+  return { role: step.rows[0].role, content: [...own, ...results], fixed: reminders === undefined, reminded }
 }
 
 export const useBlock = ({ tool_use_id, tool, input }: Json) => ({
@@ -82,15 +84,16 @@ export const useBlock = ({ tool_use_id, tool, input }: Json) => ({
   input,
 })
 
-export const ACTIONS = ["shape", "truncate", "drop_reasoning", "restore"]
+export const ACTIONS = ["shape", "truncate", "drop_reasoning", "drop_message", "restore"]
 
 /** Rows that keep their handle stay whole. The results of a step with a cut become one new row. */
 export function edited(rows: Json[], steps: Step[], sent: Map<string, string>, edits: (Edit | Restore)[]): Json[] {
   const changes = new Map<Json, Json[]>()
   const texts = new Map<string, string>()
-  for (const { message, call = 0, text } of edits) {
+  for (const { action, message, call = 0, text } of edits) {
     const step = steps[message] as Step
-    if (text === undefined) for (const row of step.rows.filter(isThinking)) changes.set(row, [])
+    if (action === "drop_message") for (const row of [...step.rows, ...step.answers]) changes.set(row, [])
+    else if (text === undefined) for (const row of step.rows.filter(isThinking)) changes.set(row, [])
     else texts.set(usesOf(step)[call].tool_use_id, text)
   }
   for (const step of steps.filter((each) => usesOf(each).some((use) => texts.has(use.tool_use_id)))) {

@@ -6,12 +6,13 @@ import sys
 import pytest
 
 from bridge.cli.parser import dispatch
-from jev_transform.activity import Activity
 from jev_transform.config.environment import settings_path, state_folder
 from jev_transform.config.settings import VARIABLES
 from jev_transform.outcome import Outcome
 from jev_transform.policy.reasons import NoCandidates
+from jev_transform.provider.catalogue import with_list_prices
 from jev_transform.provider.model import Model
+from jev_transform.service.activity import Activity
 from jev_transform.store.ledger import ledger_path
 from tests.doubles.jev import KEY, JevDouble
 from tests.doubles.server import Response
@@ -51,8 +52,8 @@ def has(lines, *words):
     return any(all(word in line for word in words) for line in lines)
 
 
-def note_request(model):
-    Activity().note_request("session", "opencode", model, Outcome(edits=[], reason=NoCandidates(), tokens=1, hidden=0))
+def note_request(model, host="opencode"):
+    Activity().note_request("session", host, model, Outcome(edits=[], reason=NoCandidates(), tokens=1, hidden=0))
 
 
 def test_a_fresh_installation_has_no_problem_and_trying_its_worker_is_not_taken_for_a_host(doctor):
@@ -248,3 +249,38 @@ def test_a_diagnostics_file_that_would_land_in_the_project_is_a_problem(doctor):
 def test_pis_own_variables_are_shown_and_one_with_no_counterpart_is_noted(doctor):
     found = doctor(PI_JEV_KEEP_THRESHOLD="0.4", PI_JEV_NONSENSE="1")
     assert has(found["ok"], "in Pi, these set JEV_KEEP_THRESHOLD") and has(found["note"], "PI_JEV_NONSENSE")
+
+
+def test_the_findings_come_first_and_settings_at_their_default_only_when_asked_for(said, monkeypatch, capsys):
+    capsys.readouterr()
+    monkeypatch.setenv("JEV_MODE", "fast")
+    monkeypatch.setenv("JEV_STRENGTH", "gentle")
+    printed = said("doctor", status=1)
+    assert printed.startswith("problem  JEV_MODE") and "gentle (environment)" in printed
+    assert "JEV_RETRIES" not in printed and "JEV_RETRIES" in said("doctor", "--all", status=1)
+
+
+def test_a_model_whose_prices_are_known_is_not_asked_for_them(doctor):
+    model = Model(id="p/m", input_price=1, cache_read_price=0.1, context_limit=1000)
+    note_request(with_list_prices(model))
+    [note] = [each for each in doctor()["note"] if each.startswith("model")]
+    assert "JEV_CACHE_TTL_S" in note and "price" not in note
+
+
+@pytest.mark.parametrize(
+    ("host", "setting"),
+    [("pi", '"reserveTokens": 4096'), ("opencode2", '"buffer": 4096'), ("opencode", "output to 4096")],
+)
+def test_a_reserve_that_wastes_much_of_a_small_window_is_noted_with_the_setting(doctor, host, setting):
+    note_request(Model(id="qwen3:8b", window=32_768, context_limit=16_384), host)
+    assert has(doctor()["note"], "keeps 16,384 of the 32,768 tokens", setting)
+
+    note_request(Model(id="qwen3:8b", window=32_768, context_limit=28_672), host)
+    assert not has(doctor()["note"], "in reserve")
+
+
+def test_a_client_that_run_cannot_start_is_noted(doctor, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "codex").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "bin" / "codex").chmod(0o700)
+    assert has(doctor()["note"], "run codex: would not start", "upgrade it")

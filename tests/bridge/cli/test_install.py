@@ -5,7 +5,7 @@ import pytest
 
 from bridge.cli.parser import dispatch
 from bridge.hosts import setups
-from bridge.hosts.installing import state_of
+from bridge.install import state_of
 from jev_transform.config.environment import file_values, settings_path
 from tests.paths import SHIM, WORKER
 
@@ -184,3 +184,39 @@ def test_an_opencode_that_would_choke_on_the_entry_gets_no_panel(said, shim, tmp
     assert ("too old" in said("install")) == too_old
     assert shim.exists() and (shim.parents[1] / "tui.json").exists() != too_old
     said("doctor")
+
+
+def test_a_linked_settings_file_keeps_its_link_its_mode_and_its_line_ends(said, tmp_path):
+    own = tmp_path / "dotfile"
+    own.write_bytes(b"# Mine.\r\nJEV_MODE=room")
+    own.chmod(0o640)
+    settings_path().parent.mkdir(parents=True)
+    settings_path().symlink_to(own)
+    said("install")
+    assert settings_path().is_symlink() and stat.S_IMODE(own.stat().st_mode) == 0o640
+    assert own.read_bytes() == b"# Mine.\r\nJEV_MODE=room\r\nJEV_PROVIDER=auto\r\n"
+
+
+def test_with_a_read_only_settings_file_the_rest_is_installed_and_the_line_to_add_is_named(said, shim):
+    write_settings(b"JEV_MODE=room\n")
+    settings_path().chmod(0o400)
+    assert "it is read-only. Add the line JEV_PROVIDER=auto" in said("install", status=1)
+    assert settings_path().read_bytes() == b"JEV_MODE=room\n"
+    assert shim.exists() and (shim.parents[1] / "tui.json").exists()
+
+
+def test_opencodes_own_config_folder_is_followed_and_a_copy_in_the_usual_one_is_named(
+    said, shim, tmp_path, monkeypatch
+):
+    said("install")
+    monkeypatch.setenv("OPENCODE_CONFIG_DIR", str(tmp_path / "own"))
+    assert f"2.x does not load {shim}" in said("doctor", status=1)
+    said("uninstall", "opencode")
+    said("install")
+    assert list(shim.parent.iterdir()) == [] and (tmp_path / "own" / "plugins" / SHIM.name).exists()
+    assert "No problem" in said("doctor")
+
+
+def test_installing_for_claude_code_says_when_the_plugin_acts_and_that_run_exists(said):
+    printed = said("install", "claude-code")
+    assert "only at a compaction" in printed and "`jev-compaction run claude`" in printed

@@ -1,6 +1,7 @@
 """What the panel is given. tests/e2e/test_opencode_panel.py looks at it on the screen."""
 
 import json
+import re
 import time
 
 import pytest
@@ -64,7 +65,11 @@ def test_each_row_runs_a_command_that_does_what_it_says(panel, said):
     cut("aaaa1111", "read a.py")
     cut("bbbb2222", "read b.py")
     assert "Net saving" in row(panel()["choices"], "Status")["text"]
-    said(*row(panel()["choices"], "Cut now")["run"])
+    why, confirm = row(panel()["choices"], "Cut now")["more"]
+    assert why["text"] == f"{WAITING}." and re.fullmatch(
+        r"costs up to \$0\.0\d+, .* 10,000 tokens again", confirm["note"]
+    )
+    assert confirm["note"] in said(*confirm["run"])
     assert "to cut as you asked" in panel()["lines"][-1]
     [confirm] = row(panel()["choices"], "Restore all")["more"]
     said(*confirm["run"])

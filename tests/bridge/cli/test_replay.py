@@ -6,7 +6,10 @@ from html.parser import HTMLParser
 
 import pytest
 
+from tests.bridge.samples import SAMPLES
 from tests.doubles.jev import JevDouble
+from tests.fitting.prediction import errors_by_folder, share_near
+from tests.jev_transform.library import chats
 from tests.paths import CORPUS, DEMO, WORKER, needs_corpus
 
 
@@ -21,7 +24,9 @@ def figures(*arguments, **env):
 def test_bundled_session_is_shown_beside_the_alternatives_and_nothing_is_stored(scratch_home):
     done = replay(DEMO)
     assert done.returncode == 0
-    assert done.stdout.split("\n")[1].split() == ["no", "plugin", "jev-compaction", "eager", "mode", "plain", "masking"]
+    assert done.stdout.startswith("Pruning would have saved $")
+    assert "opencode gets this result after `jev-compaction install`" in done.stdout.split("\n\n")[0]
+    assert done.stdout.split("\n")[6].split() == ["no", "plugin", "jev-compaction", "eager", "mode", "plain", "masking"]
     for row in (
         "bill",
         "net bill",
@@ -37,9 +42,55 @@ def test_bundled_session_is_shown_beside_the_alternatives_and_nothing_is_stored(
 
 
 def test_bundled_session_costs_less_with_us_and_more_with_masking():
-    result = figures(DEMO)
+    result = figures(DEMO, "--cache", "breakpoint")
     assert result["jev-compaction"]["bill"] < result["no plugin"]["bill"] == 1 < result["plain masking"]["bill"]
     assert result["jev-compaction"]["peak"] < result["no plugin"]["peak"]
+
+
+def test_at_a_limit_every_column_covers_the_same_requests_and_pays_for_its_summaries():
+    report = json.loads(replay(DEMO, "--json", "--cache", "breakpoint", JEV_CONTEXT_LIMIT="45000").stdout)
+    ours, plain = (report["alternatives"][name] for name in ("jev-compaction", "no plugin"))
+
+    assert report["requests"] == json.loads(replay(DEMO, "--json").stdout)["requests"]
+    assert ours["overflows"] < plain["overflows"] and 0.5 < ours["bill"] < 1.5
+    assert f"Summaries averted: {plain['overflows'] - ours['overflows']} of" in report["verdict"][1]
+
+
+@pytest.mark.slow
+def test_a_budget_is_suggested_where_it_would_clearly_pay_and_then_shown(tmp_path):
+    messages = [chats.user()]
+    for number in range(150):
+        messages += chats.anthropic(f"notes/{number}.txt", text=f"Step {number}. " + "We go on with care. " * 500)
+    (tmp_path / "long.json").write_text(json.dumps(messages))
+
+    def verdict(file, **env):
+        return " ".join(json.loads(replay(file, "--json", "--cache", "breakpoint", **env).stdout)["verdict"])
+
+    assert "JEV_BUDGET" not in verdict(DEMO)
+    saved = verdict(tmp_path / "long.json").partition("With JEV_BUDGET=200k it would have saved ")[2].split(",")[0]
+    assert saved and f"Pruning would have saved {saved}" in (
+        shown := verdict(tmp_path / "long.json", JEV_BUDGET="200k")
+    )
+    assert "JEV_BUDGET=200000, which" in shown and "against 1 without us" in shown
+
+
+def test_with_no_arguments_the_sessions_of_every_host_are_found(scratch_home):
+    assert "No session was found" in replay(PATH=os.defpath).stderr
+    places = {
+        "claude-code": ".claude/projects/work/a.jsonl",
+        "pi": ".pi/agent/sessions/work/b.jsonl",
+        "codex": ".codex/sessions/2026/01/02/c.jsonl",
+        "dsh": ".dsh/sessions/work/d/session.v4.jsonl",
+    }
+    for host, place in places.items():
+        (scratch_home / place).parent.mkdir(parents=True)
+        (scratch_home / place).write_text("".join(f"{json.dumps(each)}\n" for each in SAMPLES[host]))
+    (scratch_home / ".pi/agent/sessions/work/broken.jsonl").write_text("not a session")
+
+    for done in (replay("--json", PATH=os.defpath), replay("--json", scratch_home)):
+        report = json.loads(done.stdout)
+        assert len(report["sessions"]) == 4 and "broken.jsonl" in done.stderr
+        assert any("run claude" in line for line in report["verdict"])
 
 
 def test_what_was_needed_after_its_cut_is_paid_for_and_listed_by_file():
@@ -99,6 +150,15 @@ def test_page_is_not_written_over_a_session(tmp_path):
     assert "ends in .html" in done.stderr
 
 
+def test_page_opens_on_the_total_and_ranks_the_sessions_with_their_detail_folded(tmp_path):
+    (tmp_path / "empty.json").write_text('{"info": {}, "messages": []}')
+    replay(tmp_path / "empty.json", DEMO, "--html", tmp_path / "page.html")
+    page = Page((tmp_path / "page.html").read_text())
+
+    assert page.text.index("Pruning would have saved") < page.text.index(DEMO.name) < page.text.index("empty.json")
+    assert not any("open" in attributes for tag, attributes in page.tags if tag == "details")
+
+
 def test_session_with_no_request_is_drawn_too(tmp_path):
     (tmp_path / "empty.json").write_text('{"info": {}, "messages": []}')
     assert replay(tmp_path / "empty.json", "--html", tmp_path / "page.html").returncode == 0
@@ -115,3 +175,11 @@ def test_recorded_sessions_cost_less_and_keep_their_evidence(folder, cache, bill
     assert ours["bill"] <= bill
     assert ours["worst_bill"] <= 1.10
     assert min(ours["names_kept"], ours["lines_kept"]) >= kept
+
+
+@needs_corpus
+@pytest.mark.parametrize("folder", ["claude-code", "opencode", "pi", "codex"])
+@pytest.mark.slow
+def test_the_next_requests_size_is_predicted_within_a_twentieth(folder):
+    [errors] = errors_by_folder(sorted((CORPUS / folder).iterdir())).values()
+    assert share_near(errors) >= 0.95

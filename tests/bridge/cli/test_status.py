@@ -96,3 +96,21 @@ def test_a_saving_at_list_prices_is_labelled_and_assumed_facts_are_named(said):
 def test_the_hosts_own_prices_get_no_label(said):
     request()
     assert not [word for word in ("list prices", "Assumed") if word in said("status") + said("status", "one")]
+
+
+def test_a_session_can_be_named_by_the_start_of_its_id(said):
+    for name in ("ses_a", "ses_ab1", "ses_ab2", "ses_c9"):
+        request(name)
+    assert [json.loads(said("status", start, "--json"))["id"] for start in ("ses_a", "ses_c")] == ["ses_a", "ses_c9"]
+    assert "2 sessions start with ses_ab" in said("status", "ses_ab", status=1)
+    assert "No session ses_x" in said("status", "ses_x", status=1)
+
+
+def test_last_is_the_newest_session_of_this_project_or_else_of_any(said, tmp_path, monkeypatch):
+    assert "No request has been seen" in said("status", "--last", status=1)
+    request("here", project=str(tmp_path))
+    request("subagent", project=str(tmp_path), parent="here")
+    request("elsewhere", project="/work/api")
+    assert json.loads(said("status", "--last", "--json"))["id"] == "elsewhere"
+    monkeypatch.chdir(tmp_path)
+    assert json.loads(said("status", "--last", "--json"))["id"] == "here"

@@ -2,20 +2,19 @@ import gzip
 import json
 from contextlib import suppress
 
-import anyio
 import pytest
 
 from bridge.hosts.claude_code import HOST, read_recording, shim_files
-from bridge.hosts.installing import SHIMS
 from bridge.hosts.session_files import read_session, read_session_file
+from bridge.install import SHIMS
 from jev_transform.config.settings import Settings
-from jev_transform.conversation.transcript import Kind, Status, Usage, message_tokens
 from jev_transform.engine import Engine
 from jev_transform.errors import InputError
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Action, Edit
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger
+from jev_transform.transcript.messages import Kind, Status, Usage, message_tokens
 from tests.damage import damaged
 from tests.paths import CORPUS, needs_corpus
 
@@ -188,7 +187,7 @@ def test_every_recorded_call_is_counted_once():
 def share_freed_at_the_fullest(path):
     session = Session(path.name, HOST.abilities)
     session.update(max(read_session_file(path)[1].stretches, key=lambda stretch: sum(map(message_tokens, stretch))))
-    outcome = anyio.run(Engine(Settings(), None, Ledger()).step, session, Request(now=0, trigger=Trigger.FULL))
+    outcome = Engine(Settings(), None, Ledger()).step(session, Request(now=0, trigger=Trigger.FULL))
     print(f"{path.name}: {outcome.freed / session.history.tokens:.0%} of {session.history.tokens:,}; {outcome.report}")
     return outcome.freed / session.history.tokens
 

@@ -4,8 +4,8 @@ import pytest
 
 from bridge.hosts.codex import read_recording
 from bridge.hosts.session_files import read_session_file
-from jev_transform.conversation.transcript import Kind, Status, Usage
 from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.transcript.messages import Kind, Status, Usage
 from tests.paths import CORPUS, needs_corpus
 
 

@@ -5,9 +5,9 @@ import msgspec
 import pytest
 
 from bridge.hosts import dsh
-from jev_transform.conversation.transcript import Kind, Media, Status, Usage
 from jev_transform.errors import InputError
 from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.transcript.messages import Kind, Media, Status, Usage
 from tests.damage import DAMAGES, damaged
 
 HEADER = {"type": "session", "version": 4, "id": "s", "createdAt": 1, "cwd": "/project"}

@@ -1,8 +1,13 @@
+import resource
+import subprocess
+
 import pytest
 
-from bridge.hosts.dsh_setup import BACKEND_ROW, PLUGIN, SETUP
-from bridge.hosts.installing import install, state_of, uninstall
+from bridge.hosts.dsh.patch import HEADER
+from bridge.hosts.dsh.setup import BACKEND_ROW, PLUGIN, SETUP
+from bridge.install import install, state_of, uninstall
 from jev_transform.errors import InputError
+from tests.paths import WORKER
 
 OWN = "# Mine.\n- id: hmr\n  disabled: !!js process.env.CI # not in CI\n"
 FORMS = {
@@ -81,13 +86,49 @@ def test_a_saved_config_stays_and_comes_after_the_row_of_a_new_install(home):
     assert path.read_text() == installed
 
 
-def test_a_patch_list_that_a_row_cannot_be_added_to_leaves_every_list_alone(home):
-    write(home / "profiles/web/cordis.patch.yml", "[{id: hmr, disabled: true}]\n")
-    with pytest.raises(InputError, match="Add this to it"):
+def test_a_patch_list_that_a_row_cannot_be_added_to_is_left_alone_with_what_to_paste(home):
+    write(home / "cordis.patch.yml", own := "[{id: hmr, disabled: true}]\n")
+    with pytest.raises(InputError, match="Add this item") as refusal:
         install(SETUP, None)
 
-    assert patch_lists(home) == {"web": "[{id: hmr, disabled: true}]\n"}
+    assert patch_lists(home)["my dsh"] == own and PLUGIN in patch_lists(home)["web"]
     assert "no row that loads the plugin" in SETUP.faults(None)[0]
+
+    item = str(refusal.value).rpartition("its list: ")[2]
+    assert "\n" not in item
+    write(home / "cordis.patch.yml", f"[{item}, {own[1:]}")
+    install(SETUP, None)
+    assert not SETUP.faults(None)
+
+
+@pytest.mark.parametrize("own", ["", OWN, HEADER + "[]\n"])
+def test_a_linked_patch_list_stays_a_link(home, tmp_path, own):
+    write(target := tmp_path / "dotfiles" / "patches.yml", own)
+    (home / "cordis.patch.yml").symlink_to(target)
+    install(SETUP, None)
+    assert PLUGIN in target.read_text()
+
+    uninstall(SETUP, None)
+    assert (home / "cordis.patch.yml").is_symlink() and target.read_text() == (own or "[]\n")
+
+
+def test_a_list_of_only_comments_keeps_its_line_ends(home):
+    write(home / "cordis.patch.yml", "# Mine.\r\n")
+    install(SETUP, None)
+    assert "\n" not in patch_lists(home)["my dsh"].replace("\r\n", "")
+
+
+def test_a_full_disk_leaves_the_users_patches_whole(home):
+    write(home / "cordis.patch.yml", OWN * 40)
+    install(SETUP, None)
+    before = patch_lists(home)
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (512, 512))
+
+    done = subprocess.run([WORKER, "uninstall", "dsh"], capture_output=True, text=True, preexec_fn=fill_the_disk)
+    assert done.returncode == 1 and "cordis.patch.yml is left as it is: File too large" in done.stderr
+    assert patch_lists(home) == before and state_of(SETUP, None) == "current" and not list(home.glob(".*"))
 
 
 @pytest.mark.parametrize("module", [f"./{PLUGIN}", BACKEND_ROW.module])

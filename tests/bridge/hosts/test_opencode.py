@@ -4,11 +4,11 @@ from contextlib import suppress
 import msgspec
 import pytest
 
-from bridge.hosts import opencode
+from bridge.hosts.opencode import first as opencode
 from bridge.hosts.session_files import read_session, read_session_file
-from jev_transform.conversation.transcript import Kind, Media, Status, Usage
 from jev_transform.errors import InputError
 from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.transcript.messages import Kind, Media, Status, Usage
 from tests.damage import damaged
 from tests.paths import CORPUS, DEMO, needs_corpus
 

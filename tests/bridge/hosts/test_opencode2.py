@@ -4,11 +4,11 @@ from contextlib import suppress
 import msgspec
 import pytest
 
-from bridge.hosts import opencode2
+from bridge.hosts.opencode import second as opencode2
 from bridge.hosts.session_files import read_session
-from jev_transform.conversation.transcript import Kind, Media, Status, Usage
 from jev_transform.errors import InputError
 from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.transcript.messages import Kind, Media, Status, Usage
 from tests.damage import damaged
 
 PROMPT = {"type": "user", "text": "Go.", "files": [{"name": "shot.png"}], "time": {"created": 1}}

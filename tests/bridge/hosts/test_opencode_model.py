@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from bridge.hosts.opencode_config import config_folder
-from bridge.hosts.opencode_model import read_first_model, read_second_model
+from bridge.hosts.opencode.config import config_folder
+from bridge.hosts.opencode.model import read_first_model, read_second_model
 
 LIMIT = {"context": 200_000, "input": 160_000, "output": 64_000}
 PRICES = {"input": 2, "cache": {"read": 0.2, "write": 0}}
@@ -44,6 +44,8 @@ def test_in_the_first_generation_the_users_reserve_counts_for_a_model_with_an_in
         ('{"compaction": {"buffer": "much"}}', 136_000),
         ('{"compaction": {"buffer": 1', 136_000),
         ('["compaction"]', 136_000),
+        ('{"experimental": {"background_compaction": true}}', 115_600),
+        ('{"experimental": {"background_compaction": true}, "compaction": {"buffer": 90000}}', 64_000),
     ],
 )
 def test_in_the_second_generation_the_buffer_comes_from_the_config_file(tmp_path, text, expected):

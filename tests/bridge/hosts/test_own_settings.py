@@ -6,7 +6,8 @@ from functools import reduce
 
 import pytest
 
-from bridge.hosts import dsh_settings, pi_settings
+from bridge.hosts.dsh import settings as dsh_settings
+from bridge.hosts.pi import settings as pi_settings
 from jev_transform.config.environment import load_settings, settings_path
 from jev_transform.config.settings import Settings
 from jev_transform.errors import SettingsError
@@ -57,6 +58,10 @@ DSH = {
     "state.maxStateTokens": (900, {"max_state_tokens": 900}),
     "state.maxRequestTokens": (950, {"max_request_tokens": 950}),
     "pruning.truncateHeadChars": (384, {"truncate_head_chars": 384}),
+    "pruning.minSavingsChars": (4000, {"min_cut_tokens": 1000}),
+    "decisions.fullThreshold": (0.7, {"keep_threshold": 0.7}),
+    "archive.enabled": (False, {"memory": False}),
+    "diagnostics.includeCandidateScores": (True, {"diagnostics_scores": True}),
     "resultShaping.enabled": (True, {"shape": True}),
     "resultShaping.includeTools": (["bash", "run_tests"], {"shape_tools": "bash,run_tests"}),
     "resultShaping.excludeTools": (["pwsh"], {"shape_exclude": "pwsh"}),
@@ -104,7 +109,7 @@ def test_each_field_of_the_rows_config_sets_its_counterpart(name):
     assert from_dsh(config) == (Settings(**fields), [])
 
 
-def test_a_bad_value_and_a_name_with_no_counterpart_get_one_warning_each_under_the_users_own_name(monkeypatch):
+def test_a_bad_value_gets_a_warning_and_the_names_with_no_counterpart_share_one(monkeypatch):
     for name, value in {"KEEP_THRESHOLD": "50", "SUCCESS_FRESH_MS": "1", "GOAL": " "}.items():
         monkeypatch.setenv(f"PI_JEV_{name}", value)
 
@@ -116,8 +121,16 @@ def test_a_bad_value_and_a_name_with_no_counterpart_get_one_warning_each_under_t
         ],
     )
     settings, complaints = from_dsh({"preserve": {"errors": False}, "jev": {"apiKey": "zebra"}, "mode": "fast"})
-    assert [complaint.split()[0] for complaint in complaints] == ["preserve.errors", "jev.apiKey", "mode"]
+    assert complaints[0].startswith("preserve.errors, jev.apiKey have no counterpart")
+    assert [complaint.split()[0] for complaint in complaints[1:]] == ["mode"]
     assert settings == Settings() and "zebra" not in str(complaints)
+
+
+def test_a_field_with_no_counterpart_is_named_only_if_the_user_has_changed_it():
+    config = {"trigger": {"cooldownTurns": 3, "minCandidates": 9}, "resultShaping": {"minSavingsRatio": 0.30}}
+    config |= {"archive": {"rootPath": "", "deduplicate": True}, "diagnostics": {"logLevel": "info"}}
+
+    assert from_dsh(config)[1] == ["trigger.minCandidates has no counterpart in jev-compaction, so it is ignored."]
 
 
 @pytest.mark.parametrize("config", [None, {}, {"protect": [], "decision": {"typesafe": {}}, "mode": None}])
@@ -156,5 +169,5 @@ def test_a_key_never_goes_to_the_url_that_the_row_gives_another_provider(config,
 
 def test_a_url_from_a_host_obeys_the_https_rule():
     settings, _ = from_dsh({"decision": {"provider": "custom", "custom": {"baseUrl": "http://example.com"}}})
-    with pytest.raises(SettingsError, match="must be https"):
+    with pytest.raises(SettingsError, match=r"must be https.*To reach a sidecar"):
         choose_endpoint(settings)

@@ -1,22 +1,20 @@
 import json
 from contextlib import suppress
 
-import anyio
 import msgspec
 import pytest
 
 from bridge.hosts import pi
-from bridge.hosts.installing import install, state_of
 from bridge.hosts.session_files import read_session_file
+from bridge.install import install, state_of
 from jev_transform.config.settings import Settings
-from jev_transform.conversation.transcript import Kind, Media, Status, Usage
 from jev_transform.engine import Engine
 from jev_transform.errors import InputError
 from jev_transform.request import Request, Trigger
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.cuts import Action, Edit
+from jev_transform.sessions.cuts import Abilities, Action, Edit
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger
+from jev_transform.transcript.messages import Kind, Media, Status, Usage
 from tests.damage import DAMAGES, damaged
 from tests.paths import CORPUS, needs_corpus
 
@@ -102,7 +100,7 @@ def test_the_users_answer_to_an_extensions_question_is_never_cut(tool):
         conversation = Session("s", Abilities(recall=True))
         conversation.update(pi.read_recording(session(user("Go."), *answer, *later, user("Next."))).stretches[0])
         engine = Engine(Settings(compaction_threshold=0), None, Ledger())
-        outcome = anyio.run(engine.step, conversation, Request(now=10**9, trigger=Trigger.FORCED))
+        outcome = engine.step(conversation, Request(now=10**9, trigger=Trigger.FORCED))
         return any(edit.message == 1 for edit in outcome.edits)
 
     assert (is_cut(tool), is_cut("grep")) == (False, True)

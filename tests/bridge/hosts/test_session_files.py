@@ -2,7 +2,6 @@ import gzip
 import json
 from contextlib import suppress
 
-import anyio
 import pytest
 import zstandard
 from hypothesis import given
@@ -95,7 +94,7 @@ def prune(data):
     session = Session("spoilt", host.abilities)
     session.update(recording.stretches[-1])
     engine = Engine(Settings(compaction_threshold=0, preserve_recent=1), None, Ledger())
-    outcome = anyio.run(engine.step, session, Request(now=0, trigger=Trigger.FORCED))
+    outcome = engine.step(session, Request(now=0, trigger=Trigger.FORCED))
     return outcome.edits, as_lines(recording.rewrite(outcome.edits))
 
 

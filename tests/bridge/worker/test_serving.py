@@ -63,7 +63,7 @@ def test_changes_that_do_not_fit_the_workers_copy_bring_a_request_for_everything
 )
 def test_a_session_leaves_memory_for_the_size_of_the_others_and_not_for_their_number(megabytes, answer):
     def other(number, size):
-        message = {"info": {"role": "user"}, "parts": [{"type": "unknown", "bulk": "x" * size * 2**20}]}
+        message = {"info": {"role": "user"}, "parts": [{"type": "text", "text": "x" * size * 2**20}]}
         return PRUNE | {"session": f"other{number}", "length": 1, "changed": [[0, message]]}
 
     others = [other(number, size) for number, size in enumerate(megabytes)]

@@ -22,7 +22,7 @@ def test_a_cut_reaches_the_model_survives_a_resume_and_can_be_recalled(host, jev
     second = host.run("Go on.", [recall(0), Say(calls=[("jev_recall", {"query": "file1.dat"})]), DONE])
     assert results(second[0]) == sent
     assert results(second[1])[-1] == original
-    assert results(second[2])[-1].startswith("1 cut result(s) match")
+    assert results(second[2])[-1].startswith("1 earlier text(s) match")
 
     [status] = json.loads(host.cli("status", "--json"))["sessions"]
     assert (status["host"], status["commits"], status["requests"]) == (host.name, 2, len(first + second))
@@ -72,7 +72,7 @@ def test_a_cut_puts_off_the_summary_that_the_host_was_about_to_write(host):
 
 
 def test_the_summary_goes_ahead_when_a_cut_cannot_free_enough(host):
-    host.env |= SMALL
+    host.env |= {**SMALL, "JEV_FOLD": "0"}
     host.summarise_at(30_000)
     talk = [host.read("same.dat", lines=20, text="Some prose. " * 1500) for _ in range(8)]
     requests = host.run("Talk.", [*talk, DONE])

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from bridge.hosts.dsh_settings import ENDPOINT, PRIVACY, SHIMS_OWN, TABLE
+from bridge.hosts.dsh.settings import ENDPOINT, PRIVACY, SHIMS_OWN, TABLE
 from tests.paths import PROGRAMS, ROOT
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")

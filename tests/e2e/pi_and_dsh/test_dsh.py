@@ -3,7 +3,7 @@
 import json
 from itertools import repeat
 
-from bridge.hosts.dsh_settings import ENDPOINT, PRIVACY, SHIMS_OWN, TABLE
+from bridge.hosts.dsh.settings import ENDPOINT, PRIVACY, SHIMS_OWN, TABLE
 from jev_transform.judges.jev.providers import PROVIDERS
 from tests.doubles.jev import KEY, JevDouble
 from tests.doubles.model import Say
@@ -65,7 +65,7 @@ def test_the_rows_config_is_obeyed_and_a_projects_env_file_is_not(host):
         host.env["WORK_KEY"] = KEY
         decision = {"provider": "custom", "custom": {"baseUrl": jev.url, "apiKeyEnv": "WORK_KEY", "model": "theirs"}}
         privacy = {"includeUserText": False, "includeToolArguments": False}
-        trigger = {"minSurfaceTokens": 0, "cooldownTurns": 3}
+        trigger = {"minSurfaceTokens": 0, "cooldownTurns": 5}
         rest = {"mode": "eager", "protect": ["file1.dat"], "preserve": {"recentMessages": 1}}
         configure(host, {"decision": decision, "privacy": privacy, "trigger": trigger, **rest})
         last = host.run("Look for a zebra.", [*host.reads(4, text="An okapi."), DONE])[-1]

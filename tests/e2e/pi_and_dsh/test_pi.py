@@ -6,7 +6,7 @@ import re
 from tests.doubles.jev import KEY, JevDouble
 from tests.doubles.model import Say
 from tests.e2e.machine import blocks, cut, results
-from tests.e2e.pi_and_dsh.scripts import DONE, SMALL, cut_only_for_room, only_pi, rereads
+from tests.e2e.pi_and_dsh.scripts import DONE, SMALL, cut_only_for_room, id_in, only_pi, rereads
 
 pytestmark = only_pi
 
@@ -125,3 +125,43 @@ def test_the_variables_of_pi_fast_jev_compaction_are_obeyed(host):
     assert all(line in host.log and "zebra" not in line and "file0" not in line for line in lines)
     cleared, shown = host.type_between_turns("/jev-diagnostics-clear", "/jev-diagnostics 3")
     assert "Cut " not in events.read_text() + cleared + shown and str(events) in shown
+
+
+def test_a_session_that_is_switched_off_goes_out_uncut_and_switching_it_on_makes_a_pass(host):
+    cut_only_for_room(host)
+    with host.attached() as type_line:
+
+        def answer(command):
+            return type_line(command)[-1]["message"]
+
+        def sent_next():
+            type_line("Go on.", [DONE])
+            return host.model.requests[-1]
+
+        type_line("Look.", [*rereads(host), DONE])
+        whole = results(host.model.requests[-1])
+        answer("/jev-refresh")
+        pruned = results(sent_next())
+        assert pruned != whole and "Add the word session" in answer("/jev-off now")
+
+        answer("/jev-off session")
+        answer("/jev-on session")
+        assert results(sent_next()) == pruned
+
+        assert "switched off for this session" in answer("/jev-off session")
+        assert "Pruning is on." in host.cli("status")
+        assert "has to wait" in answer("/jev-refresh")
+        assert results(sent_next()) == whole
+    assert results(host.run("After a restart.", [DONE])[0]) == whole
+    assert host.type_between_turns("/jev-on session")[0].startswith("Pruning is on.")
+    assert len(results(host.run("And on.", [DONE])[0])) == len(pruned) < len(whole)
+
+
+def test_diagnostics_can_have_the_judges_scores(host, jev):
+    jev.score = lambda _: (0.75, 0.25)
+    host.env["JEV_DIAGNOSTICS_SCORES"] = "1"
+    last = host.run("Look.", [*host.reads(4), DONE])[-1]
+
+    [log] = host.home.rglob("diagnostics.jsonl")
+    line = f"Scores of {id_in(results(last)[0])} \\(read, .*\\): keep_call 0.75, keep_result 0.25; truncate"
+    assert re.search(line, log.read_text()) and "file0" not in log.read_text()

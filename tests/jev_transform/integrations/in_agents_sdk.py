@@ -44,5 +44,5 @@ class AgentsSdk(Project):
             result = asyncio.run(streamed() if mode == "streamed" else self.runner.run(self.agent, given, **options))
         return asyncio.run(session.get_items()) if session else result.to_input_list()
 
-    async def run_async(self, prompt):
-        return await self.runner.run(self.agent, prompt, max_turns=100)
+    async def run_async(self, prompt, name=None):
+        return await self.runner.run(self.agent, prompt, max_turns=100, run_config=agents.RunConfig(group_id=name))

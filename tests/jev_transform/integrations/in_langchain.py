@@ -13,7 +13,9 @@ from tests.jev_transform.integrations.scripts import MODELS, WINDOW, Project
 class LangChain(Project):
     """`run` returns the framework's own history. It takes one back as `earlier`, to go on from."""
 
-    def __init__(self, url, route="chat", settings=None, judge=None, tools=(), model_options=None, **agent_options):
+    def __init__(
+        self, url, route="chat", settings=None, judge=None, tools=(), model_options=None, before=None, **agent_options
+    ):
         super().__init__()
         options = {"model": MODELS[route], "api_key": "none", "profile": {"max_input_tokens": WINDOW}}
         options |= model_options or {}
@@ -22,7 +24,8 @@ class LangChain(Project):
         else:
             model = ChatOpenAI(base_url=url, use_responses_api=route == "responses", **options)
         self.middleware = JevMiddleware(settings=settings, judge=judge)
-        self.agent = create_agent(model, [*self.tools(), *tools], middleware=[self.middleware], **agent_options)
+        middleware = [before(self.middleware), self.middleware] if before else [self.middleware]
+        self.agent = create_agent(model, [*self.tools(), *tools], middleware=middleware, **agent_options)
 
     def run(self, prompt, mode="sync", name=None, earlier=()):
         given = ({"messages": [*earlier, ("user", prompt)]}, {"configurable": {"thread_id": name}} if name else {})
@@ -33,5 +36,5 @@ class LangChain(Project):
             return [value for kind, value in events if kind == "values"][-1]["messages"]
         return self.agent.invoke(*given)["messages"]
 
-    async def run_async(self, prompt):
-        return await self.agent.ainvoke({"messages": [("user", prompt)]})
+    async def run_async(self, prompt, name=None):
+        return await self.agent.ainvoke({"messages": [("user", prompt)]}, {"configurable": {"thread_id": name}})

@@ -37,5 +37,5 @@ class PydanticAi(Project):
             return self.agent.run_sync(prompt, **options).all_messages()
         return asyncio.run(streamed() if mode == "streamed" else self.agent.run(prompt, **options)).all_messages()
 
-    async def run_async(self, prompt):
-        return await self.agent.run(prompt)
+    async def run_async(self, prompt, name=None):
+        return await self.agent.run(prompt, conversation_id=name)

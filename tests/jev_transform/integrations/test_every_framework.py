@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from jev_transform import SettingsError
-from jev_transform.activity import Activity
-from jev_transform.integrations import conversations
+from jev_transform.service import cache
+from jev_transform.service.activity import Activity
+from jev_transform.service.state import State
 from jev_transform.store import review
 from jev_transform.store.ledger import Ledger, ledger_path
 from tests.doubles.provider import Provider, history, results, tool_names
@@ -98,7 +99,7 @@ def test_conversations_at_once_cannot_recall_each_others_results(framework):
 
     for name in ("Alice", "Bob", "Carol"):
         assert results(provider.requests[name][4])[-1] == text_of(f"{name}/0.txt")
-        assert ("cut result(s) match" in results(provider.requests[name][5])[-1]) == (name == "Alice")
+        assert ("earlier text(s) match" in results(provider.requests[name][5])[-1]) == (name == "Alice")
     assert "not in this session" in results(provider.requests["Dave"][-1])[-1]
 
 
@@ -181,14 +182,14 @@ def test_bad_setting_is_an_error_at_once(framework):
         framework("http://127.0.0.1:1", settings={"JEV_PROVIDER": "typesafe"})
 
 
-def test_the_oldest_conversations_are_forgotten_when_memory_is_full(monkeypatch):
-    monkeypatch.setattr(conversations, "MOST_REMEMBERED_BYTES", 10 * conversations.RECORD_BYTES)
-    remembered = conversations.Conversations("test", None, None, None)
+def test_the_oldest_states_are_forgotten_when_memory_is_full(monkeypatch):
+    monkeypatch.setattr(cache, "MOST_STATE_BYTES", 10 * cache.RECORD_BYTES)
+    sessions = cache.SessionCache()
 
     for number in range(100):
-        remembered.remember(str(number), conversations.State(cuts=[]), in_place_of=None)
+        sessions.remember(number, State(cuts=[]))
 
-    assert [number for number in range(100) if remembered.latest([str(number)])] == list(range(90, 100))
+    assert [number for number in range(100) if sessions.state_under([number])] == list(range(90, 100))
 
 
 def test_core_imports_no_framework_and_a_missing_one_names_its_extra():

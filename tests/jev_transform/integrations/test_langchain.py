@@ -4,12 +4,15 @@ import subprocess
 import sys
 
 import pytest
+from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from jev_transform.integrations.conversations import Conversation
 from jev_transform.integrations.langchain import middleware
+from jev_transform.service import cache
+from jev_transform.service.sessions import OpenSession
 from tests.doubles.provider import Provider, history, results
 from tests.jev_transform.integrations.in_langchain import LangChain
 from tests.jev_transform.integrations.scripts import (
@@ -38,6 +41,7 @@ with SqliteSaver.from_conn_string(sys.argv[2]) as saver:
 """
 
 
+@pytest.mark.slow
 def test_two_processes_with_no_shared_ledger_send_the_same_bytes_as_one(tmp_path):
     calls = reads(30)
     script = [step for turn in range(5) for step in [*calls[6 * turn : 6 * turn + 6], "Done."]]
@@ -127,14 +131,14 @@ def test_usage_from_before_the_history_was_shortened_causes_no_cut():
 
 @pytest.mark.parametrize("named", [False, True])
 def test_few_conversations_stay_in_memory_and_the_others_keep_their_cuts(monkeypatch, named):
-    monkeypatch.setattr(middleware, "MOST_WARM", 2)
+    monkeypatch.setattr(cache, "MOST_BYTES", 0)
     names = [f"User {letter}" for letter in "ABCDE"]
     with Provider({name: [*reads(2, name), "Done.", "Yes."] for name in names}) as provider:
         agent = LangChain(provider.url, **TRUNCATE)
         earlier = [agent.run(name, name=name if named else None) for name in names]
         gc.collect()
-        held = [each for each in gc.get_objects() if type(each) is Conversation and each.messages]
-        assert sum(each.messages[0] is messages[0] for each in held for messages in earlier) == 2
+        held = [each for each in gc.get_objects() if type(each) is OpenSession]
+        assert sum(each.front_end is agent.middleware._front_end for each in held) == 2
         agent.run("Sure?", name=names[0] if named else None, earlier=earlier[0])
 
     *_, before, after = provider.requests[names[0]]
@@ -147,3 +151,26 @@ def test_long_turn_with_bound_thinking_is_cut_if_the_provider_may_drop_it():
         LangChain(provider.url, "anthropic", model_options={"model": "claude-opus-5-5", "thinking": thinking}).run("Go")
 
     assert max(map(provider.tokens, provider.requests["Go"])) < WINDOW
+
+
+def summariser(**options):
+    model = FakeListChatModel(responses=["Files were read."])
+    return SummarizationMiddleware(model, trigger=("tokens", 20_000), keep=("messages", 2), **options)
+
+
+def test_summariser_that_counts_what_is_sent_writes_no_summary():
+    def is_summarised(before):
+        with Provider({"Go": [*reads(16), "Done."]}) as provider:
+            return LangChain(provider.url, before=before, **TRUNCATE).run("Go")[0].text != "Go"
+
+    assert is_summarised(lambda _: summariser())
+    assert not is_summarised(lambda ours: summariser(token_counter=ours.count_tokens))
+
+
+def test_recall_reaches_behind_the_summarisers_summary():
+    script = [*reads(12), ("jev_recall", {"query": "src/0.txt particular"}), "Done."]
+    with Provider({"Go": script}) as provider:
+        LangChain(provider.url, before=lambda _: summariser()).run("Go", name="thread")
+    *_, before, after = provider.requests["Go"]
+
+    assert "src/0.txt" not in str(before) and "line 0 of src/0.txt" in results(after)[-1]

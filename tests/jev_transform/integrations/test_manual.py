@@ -3,7 +3,7 @@ import re
 import agents
 import pytest
 
-from jev_transform.activity import Activity
+from jev_transform.service.activity import Activity
 from tests.doubles.provider import Provider, results, tool_names
 from tests.paths import ROOT
 

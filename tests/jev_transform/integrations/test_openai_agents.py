@@ -5,8 +5,8 @@ import agents
 import pytest
 from agents.mcp import MCPServerStdio
 
-from jev_transform.activity import Activity
 from jev_transform.integrations.openai_agents import JevRunner
+from jev_transform.service.activity import Activity
 from tests.doubles.provider import Provider, results, tool_names
 from tests.jev_transform.integrations.in_agents_sdk import AgentsSdk
 from tests.jev_transform.integrations.scripts import IMAGE, TRUNCATE, marker_ids, reads, recall_first, text_of, warnings

@@ -2,9 +2,9 @@ from pydantic_ai import BinaryContent, DeferredToolRequests, DeferredToolResults
 from pydantic_ai.capabilities import PrepareTools
 from pydantic_ai.messages import ModelRequest, TextPart, UserPromptPart
 
-from jev_transform.integrations.conversations import Conversation, Conversations
 from jev_transform.integrations.pydantic_ai.messages import MESSAGES
-from jev_transform.library.pruner import Outgoing
+from jev_transform.integrations.runs import Run
+from jev_transform.library.messages import Outgoing, front_end_for
 from jev_transform.provider.model import Model
 from tests.doubles.provider import Provider, results
 from tests.jev_transform.integrations.in_pydantic_ai import PydanticAi
@@ -34,11 +34,10 @@ def test_server_side_history_is_said_once(caplog):
 def test_malformed_message_costs_one_warning_and_goes_out_uncut(caplog):
     """The framework mends or refuses a bad history before we see it, so only another capability could pass one."""
     messages = [ModelRequest([UserPromptPart("Go")]), TextPart("A part is not a message.")]
-    conversation = Conversation(Conversations("pydantic-ai", MESSAGES, None, None), "")
+    run = Run(front_end_for("pydantic-ai", None, None), MESSAGES, "")
 
     for _ in range(2):
-        conversation.follow(messages)
-        assert conversation.pruned(Outgoing(Model())) == messages
+        assert run.pruned(messages, Outgoing(Model())) == messages
 
     [warning] = warnings(caplog)
     assert "messages[1]" in warning

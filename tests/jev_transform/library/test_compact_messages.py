@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jev_transform import InputError, SettingsError, compact_messages, compact_messages_async
-from jev_transform.conversation.kinds import guessed_kind
-from jev_transform.conversation.transcript import Kind
+from jev_transform.formats.dialects import ANY
+from jev_transform.transcript.messages import Kind
 from tests.damage import damaged
 from tests.doubles.jev import JevDouble
 from tests.doubles.server import Response
@@ -200,7 +200,7 @@ def test_call_whose_input_is_not_json_is_pruned_like_any_other(call):
     ],
 )
 def test_kind_of_tool_is_guessed_from_its_whole_name(name, arguments, kind):
-    assert guessed_kind(name, arguments) is kind
+    assert ANY.kind_of(name, arguments) is kind
 
 
 @pytest.mark.parametrize("messages", [[], [user()], [{"role": "system", "content": "Hi."}]])

@@ -4,7 +4,6 @@ import re
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from contextlib import closing, suppress
 from itertools import pairwise
@@ -15,9 +14,9 @@ from hypothesis import strategies as st
 from openai.types.responses import ResponseUsage
 
 from jev_transform import Compactor, InputError
-from jev_transform.activity import Activity
-from jev_transform.library.formats import PROVIDERS
-from jev_transform.library.reader import Reader
+from jev_transform.formats.providers import PROVIDERS
+from jev_transform.formats.reader import Reader
+from jev_transform.service.activity import Activity
 from jev_transform.store.ledger import Ledger, ledger_path
 from tests.bridge.recorded import change_activity, request
 from tests.damage import damaged
@@ -35,6 +34,7 @@ from tests.jev_transform.library.chats import (
     user,
 )
 from tests.paths import ROOT
+from tests.plugin_shim.driver import wait_until
 
 IMAGE = [{"type": "text", "text": "A screenshot."}, {"type": "image", "source": {"data": "AAAA"}}]
 
@@ -58,7 +58,7 @@ def test_between_rare_cuts_each_request_extends_the_last():
 
 def test_cut_that_would_not_pay_is_made_once_the_cache_has_expired(monkeypatch):
     compactor = Compactor(model="claude-opus-4-6", settings=CAREFUL)
-    history = [user("Long prose. " * 230_000), *(each for _ in range(12) for each in anthropic("a", result=LONG * 5))]
+    history = [user("Long prose. " * 180_000), *(each for _ in range(12) for each in anthropic("a", result=LONG * 5))]
     warm = compactor.compact(history)
     an_hour_on = time.time() + 3600
     monkeypatch.setattr(time, "time", lambda: an_hour_on)
@@ -361,9 +361,7 @@ def test_old_sessions_expire_without_any_host():
         with closing(sqlite3.connect(ledger_path())) as db, db:
             db.execute("UPDATE sessions SET seen = seen - 100 * 86400")
         Compactor(session="new", judge=ByPath(), settings=AT_ONCE).compact(history)
-        for thread in threading.enumerate():
-            if thread.name == "jev-tidy":
-                thread.join()
+        wait_until(lambda: not Activity().session("old"))
 
         assert (ledger.knows("old"), ledger.knows("new")) == (False, True)
         assert [each.id for each in Activity().sessions()] == ["new"]
@@ -405,3 +403,23 @@ def test_one_long_turn_with_bound_reasoning_still_fits(model, step):
         assert result.stats.tokens_after < 48_000
 
     assert "Hm." in str(result.messages[1])
+
+
+@pytest.mark.parametrize("tool", ["ExitPlanMode", "TaskOutput", "request_user_input", "subagent_fork"])
+def test_a_hosts_tool_is_guarded_in_the_library_as_in_its_host(tool):
+    history = [user(), *anthropic("truncate/a", "truncate/b", result=LONG * 9), user()]
+    history[1]["content"][0]["name"] = tool
+    result = Compactor(judge=ByPath(), settings=CAREFUL | {"JEV_CONTEXT_LIMIT": 20_000}).compact(history)
+    assert [each.verdict == "keep" for each in result.decisions] == [True, False]
+
+
+def test_tokens_that_were_written_to_the_cache_count_in_the_usage():
+    history = [user(), {"role": "assistant", "content": "Yes."}, user()]
+    usage = {"input_tokens": 10, "cache_read_input_tokens": 9000, "cache_creation_input_tokens": 9000}
+    assert Compactor(settings={"JEV_CONTEXT_LIMIT": 15_000}).compact(history, usage=usage).stats.too_large
+
+
+def test_the_calls_of_the_first_message_are_never_cut():
+    history = [*anthropic("truncate/a"), *anthropic("truncate/b"), user()]
+    sent = Compactor(judge=ByPath(), settings=AT_ONCE).compact(history).messages
+    assert [text == LONG for _, text in results_in(sent)] == [True, False]

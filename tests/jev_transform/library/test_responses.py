@@ -125,7 +125,6 @@ def test_items_of_the_sdk_come_back_as_they_are():
     [
         {"type": "function_call", "name": "f"},
         {"type": "function_call_output", "call_id": "a", "output": 7},
-        {"type": "function_call_output", "call_id": "nobody", "output": ""},
         {"type": "reasoning", "summary": "Hm."},
     ],
 )

@@ -3,9 +3,9 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from jev_transform.conversation.transcript import Kind, Status, Usage
 from jev_transform.request import Trigger
 from jev_transform.sessions.cuts import Action
+from jev_transform.transcript.messages import Kind, Status, Usage
 from tests.jev_transform.builders import HOUR_MS, FixedJudge, Talk, edit, filler, read, run, tool
 
 

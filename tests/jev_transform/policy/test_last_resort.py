@@ -1,11 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from jev_transform.conversation.transcript import SYSTEM_TOKENS, Kind, Media, Usage, message_tokens
 from jev_transform.provider.model import Model
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.cuts import Action
-from jev_transform.store.recall import recall
+from jev_transform.sessions.cuts import Abilities, Action
+from jev_transform.transcript.messages import SYSTEM_TOKENS, Kind, Media, Usage, message_tokens
 from tests.jev_transform.builders import CLAUDE, GPT, Talk, filler, numbered, read, run, source, tool, write
 
 
@@ -50,10 +48,10 @@ def test_a_cut_among_the_newest_messages_outlasts_a_restart_and_the_shim_is_told
     assert again.request(hold="off").edits == last.edits != [] and 2 <= last.pinned < 6
 
 
-def crowded(reasoning, edits, **options):
+def crowded(reasoning, edits, log=6000, **options):
     """A log, eight steps with reasoning, eight writes and a write with narration, and then six large reads."""
     talk = within(100_000, **options)
-    talk.step(run("make", filler(6000)), reasoning=("The turn begins.",))
+    talk.step(run("make", filler(log)), reasoning=("The turn begins.",))
     for number in range(8):
         talk.step(run(f"ls {number}", "a"), reasoning=(filler(reasoning // 8, f"thought{number}"),))
     for number in range(8):
@@ -80,7 +78,7 @@ def taken(outcome):
     ],
 )
 def test_each_step_is_taken_only_if_those_before_it_leave_the_host_about_to_summarise(used, expected):
-    outcome = crowded(10_000, 10_000).request(used=used)
+    outcome = crowded(10_000, 10_000, 13_000 if used < 100_000 else 6000).request(used=used)
     assert taken(outcome) == expected
     assert not [
         each for each in outcome.edits if each.message in (18, 23, 24) or (each.message, each.call) == (1, None)
@@ -91,8 +89,8 @@ def test_what_the_last_resort_left_out_can_be_recalled_and_its_file_is_guarded()
     talk = crowded(10_000, 10_000)
     talk.request(used=125_000)
     for word, text in (("thought3", filler(1250, "thought3")), ("written3", filler(1250, "written3"))):
-        name = recall(word, "test", talk.messages, talk.engine.ledger, None).text.split("\n")[1][:8]
-        assert text in recall(name, "test", talk.messages, talk.engine.ledger, None).text
+        name = talk.recall(word).split("\n")[1][:8]
+        assert text in talk.recall(name)
     assert talk.refusal(write("/repo/new3.py", "from memory"))
 
 

@@ -4,12 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from jev_transform.conversation.transcript import Status
 from jev_transform.policy.answers import Ask, Cut, Wait
 from jev_transform.policy.plan import plan
 from jev_transform.request import Request, Trigger
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.cuts import Action
+from jev_transform.sessions.cuts import Abilities, Action
+from jev_transform.transcript.messages import Status
 from tests.jev_transform.builders import CLAUDE, GPT, HOUR_MS, STEP_MS, FixedJudge, Talk, edit, filler, read, run
 
 FILES = st.sampled_from(["a.py", "b.py", "AGENTS.md"])

@@ -1,13 +1,9 @@
 """What the local judge keeps that no guard protects."""
 
 import pytest
-from msgspec.structs import replace
 
-from jev_transform.conversation.transcript import Message
-from jev_transform.policy.candidates import find_candidates
-from jev_transform.policy.proposals import Proposer
-from jev_transform.request import Request
-from tests.jev_transform.builders import HOUR_MS, Talk, edit, filler, read, recall, run, source
+from jev_transform.transcript.messages import Message
+from tests.jev_transform.builders import Talk, edit, filler, read, run, source
 
 
 def largest_kept(make_talk):
@@ -77,21 +73,3 @@ def test_a_stronger_setting_cuts_smaller_reads(weaker, stronger):
         return lambda tokens: after(read("/repo/app.py", source(functions=tokens // 22)), strength=strength)
 
     assert largest_kept(at(weaker)) > largest_kept(at(stronger))
-
-
-def test_once_a_cut_read_was_fetched_back_other_reads_count_as_more_needed_and_commands_do_not():
-    talk = after(read("/repo/a.py", filler(30_000)))
-    talk.request(HOUR_MS)
-    assert talk.is_truncated(1)
-    for call in (recall(talk.id_of(1), filler(30_000)), read("/repo/b.py"), run("make")):
-        talk.step(call)
-    talk.idle(10)
-    talk.request(hold="off")
-
-    def chances(shift):
-        tuning = replace(talk.engine.tuning, fetched_back_shift=shift)
-        entries = find_candidates(talk.session, 6, tuning).open[-2:]
-        return [each.reason.chance for each in Proposer(talk.session, Request(now=0), entries, tuning)(1)]
-
-    (read_before, log_before), (read_now, log_now) = chances(0), chances(talk.engine.tuning.fetched_back_shift)
-    assert read_now > read_before and log_now == log_before

@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.kinds import guessed_kind
-from jev_transform.conversation.transcript import Kind, Message, Status
+from jev_transform.formats.dialects import ANY
+from jev_transform.transcript.calls import make_call
+from jev_transform.transcript.messages import Kind, Message, Status
 from tests.jev_transform.builders import Talk, edit, filler, numbered, read, recall, run, source, tool
 
 
@@ -241,4 +241,4 @@ def test_a_recalled_document_that_the_user_names_stays_and_a_recalled_log_goes_a
 
 @pytest.mark.parametrize("name", ["ask_user_question", "AskUser", "mcp__desk__ask_user", "spawn_agent"])
 def test_an_unknown_tool_is_protected_by_what_its_name_says(name):
-    assert stays(make_call(name, guessed_kind(name, {}), {}, Status.OK, TEXT))
+    assert stays(make_call(name, ANY.kind_of(name, {}), {}, Status.OK, TEXT))

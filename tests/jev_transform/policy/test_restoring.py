@@ -2,8 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from jev_transform.errors import InputError
-from jev_transform.sessions.abilities import Abilities
-from jev_transform.sessions.cuts import Action, CutRecord, Restore
+from jev_transform.sessions.cuts import Abilities, Action, CutRecord, Restore
 from jev_transform.store import review
 from jev_transform.store.ledger import Ledger, Original
 from tests.jev_transform.builders import CLAUDE, HOUR_MS, Talk, edit, filler, read, recall, run

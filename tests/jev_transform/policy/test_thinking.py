@@ -1,9 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from jev_transform.conversation.transcript import Usage
-from jev_transform.provider.model import Model, binds_thinking
+from jev_transform.provider.model import Model
+from jev_transform.provider.rules import binds_thinking
 from jev_transform.sessions.cuts import Action
+from jev_transform.transcript.messages import Usage
 from tests.jev_transform.builders import CLAUDE, HOUR_MS, Talk, filler, run
 
 BOUND = replace(CLAUDE, id="anthropic/claude-opus-5-1", context_limit=100_000)

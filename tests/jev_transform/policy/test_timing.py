@@ -1,13 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from jev_transform.conversation.transcript import Usage
-from jev_transform.policy.candidates import find_candidates
-from jev_transform.policy.for_price import select_for_price
-from jev_transform.policy.proposals import Proposer
 from jev_transform.provider.model import Model
-from jev_transform.request import Request
-from tests.jev_transform.builders import CLAUDE, GPT, HOUR_MS, FixedJudge, Talk, edit, filler, read, run, source
+from jev_transform.transcript.messages import Usage
+from tests.jev_transform.builders import CLAUDE, GPT, HOUR_MS, FixedJudge, Talk, edit, filler, read, run
 
 MINUTE_MS = 60_000
 
@@ -43,7 +39,7 @@ def test_warm_cache_is_not_rewritten_for_a_tenth_of_the_context_and_the_report_s
         (CLAUDE, {}, 4, 6),
         (GPT, {}, 25, 35),
         (Model(id="deepseek/v4"), {}, 90, 150),
-        (Model(id="ollama/qwen"), {}, 25, 35),
+        (Model(id="some/model"), {}, 25, 35),
         (CLAUDE, {"cache_ttl_s": 3600}, 55, 65),
     ],
 )
@@ -83,55 +79,6 @@ def test_prefix_cache_cuts_the_recent_stale_result_and_leaves_the_early_one():
     talk.request()
     assert talk.is_truncated(late)
     assert talk.is_whole(1)
-
-
-def is_weighed_for_price(talk, only_candidate):
-    session, tuning, request = talk.session, talk.engine.tuning, Request(now=talk.messages[-1].time, model=CLAUDE)
-    propose = Proposer(session, request, find_candidates(session, 6, tuning).open, tuning)
-    assert [entry.message for entry in propose.entries] == [only_candidate]
-    return bool(select_for_price(propose, session, request, tuning).weighed)
-
-
-def find_a_deeper_cut_due(talk):
-    talk.session.pacing = replace(talk.session.pacing, carried=dict.fromkeys(talk.session.cuts, 1))
-
-
-@pytest.mark.parametrize(
-    ("then", "is_weighed"),
-    [
-        (lambda talk: None, False),
-        (Talk.user, True),
-        (lambda talk: talk.step(read("/repo/app.py", source(functions=900))), True),
-        (find_a_deeper_cut_due, True),
-    ],
-    ids=["in mid-turn", "at the next prompt", "once it is replaced", "once a deeper cut is due"],
-)
-def test_outline_from_an_earlier_turn_is_weighed_again_only_when_that_could_change_it(then, is_weighed):
-    talk = Talk(compaction_threshold=0)
-    old = talk.step(read("/repo/app.py", source(functions=900)))
-    talk.idle(30)
-    talk.user()
-    talk.request(HOUR_MS)
-    assert talk.is_truncated(old)
-    talk.idle(2)
-    then(talk)
-    talk.request(hold="off")
-
-    assert is_weighed_for_price(talk, old) is is_weighed
-
-
-def test_outline_from_this_turn_is_weighed_again_in_mid_turn():
-    talk = Talk(compaction_threshold=0)
-    old = talk.step(read("/repo/app.py", source(functions=900)))
-    talk.idle(30)
-    talk.user()
-    talk.idle(2)
-    talk.request(HOUR_MS)
-    assert talk.is_truncated(old)
-    talk.idle(2)
-    talk.request(hold="off")
-
-    assert is_weighed_for_price(talk, old)
 
 
 def test_cut_waits_for_a_run_of_edits_to_end():
@@ -197,7 +144,7 @@ def test_short_room_cuts_to_the_low_water_mark_and_spares_the_file_being_edited(
     talk.step(edit("/repo/file0.py"), usage=Usage(prompt=92_000))
     outcome = talk.request()
     assert "room is short (92,0" in outcome.report
-    assert outcome.freed >= 27_000
+    assert outcome.used <= 0.75 * outcome.limit
     assert talk.is_whole(reads[0])
 
 
@@ -210,16 +157,16 @@ def test_room_mode_cuts_nothing_while_there_is_room_even_for_free():
 
 
 def test_context_limit_setting_serves_a_model_that_the_host_does_not_know_and_overrides_the_gate():
-    talk = Talk(model=Model(), mode="room", context_limit=16_000)
+    talk = Talk(model=Model(), mode="room", context_limit=11_500)
     talk.step(run("make", filler(8000)))
     talk.idle()
     assert "room is short" in talk.request().report
     assert talk.is_truncated(1)
 
 
-def test_session_of_prose_near_the_limit_asks_no_judge_and_is_left_to_the_host():
+def test_session_of_prose_near_the_limit_asks_no_judge_and_is_left_to_the_host_if_folding_is_off():
     judge = FixedJudge((0, 0))
-    talk, _ = crowded(prose=3600, judge=judge)
+    talk, _ = crowded(prose=3600, judge=judge, fold=False)
     talk.step(text="On it.", usage=Usage(prompt=110_000))
     outcome = talk.request()
     assert (outcome.edits, judge.asked) == ([], [])

@@ -1,16 +1,22 @@
+import cProfile
+import json
+import pstats
+
 import pytest
 from msgspec.structs import replace
 
-from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.kinds import guessed_kind
-from jev_transform.conversation.markers import GAP
-from jev_transform.conversation.transcript import Kind, Status
 from jev_transform.evidence.quotes import unnumbered
-from jev_transform.sessions.abilities import Abilities
+from jev_transform.formats.dialects import ANY
+from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
+from jev_transform.store import review
 from jev_transform.store.ledger import Original
-from jev_transform.store.recall_text import PageSize, page_of
-from tests.jev_transform.builders import Talk, edit, numbered, read, recall, run, source, tool, write
+from jev_transform.store.recall import PageSize, page_of
+from jev_transform.transcript.calls import make_call
+from jev_transform.transcript.history import title_of
+from jev_transform.transcript.markers import GAP
+from jev_transform.transcript.messages import Kind, Status
+from tests.jev_transform.builders import FixedJudge, Talk, edit, numbered, read, recall, run, source, tool, write
 
 PATH, SOURCE = "/repo/src/app.py", source()
 READ = read(PATH, numbered(SOURCE))
@@ -34,7 +40,7 @@ def then(talk, *calls):
 
 
 def calling(name, **arguments):
-    return make_call(name, guessed_kind(name, arguments), arguments, Status.RUNNING)
+    return make_call(name, ANY.kind_of(name, arguments), arguments, Status.RUNNING)
 
 
 def as_seen(talk, *, marks=True):
@@ -172,10 +178,10 @@ def test_an_outline_is_refused_in_another_file_too_and_the_real_text_is_not(mark
     assert talk.refusal(write("copy.py", SOURCE)) is None
 
 
-@pytest.mark.parametrize(("between", "refused"), [(read("b.py", "b"), False), (run("black .", "Done."), True)])
-def test_an_earlier_whole_read_makes_up_for_a_cut_one_unless_the_file_may_have_changed(between, refused):
+@pytest.mark.parametrize(("later", "refused"), [(SOURCE, False), (SOURCE.replace("total", "amount"), True)])
+def test_an_earlier_whole_read_makes_up_for_a_cut_one_only_if_it_has_the_same_text(later, refused):
     talk = Talk(directory="/repo", protect="read")
-    for call in (READ, between, run("sed -n 1,700p src/app.py", SOURCE[:18_000])):
+    for call in (READ, run("black .", "Done."), run("sed -n 1,700p src/app.py", "\n".join(later.split("\n")[:700]))):
         talk.step(call)
     talk.much_later()
     assert talk.is_whole(1) and talk.is_truncated(3)
@@ -201,3 +207,213 @@ def test_where_the_host_stores_cuts_the_markers_in_its_history_are_enough():
     talk.step(tool("grep", Kind.SEARCH), replace(READ, status=Status.FAILED))
     assert cut.id_of(1) in then(talk).refusal(write(PATH, "new"))
     assert then(talk, recall(cut.id_of(1), READ.result)).refusal(write(PATH, "new")) is None
+
+
+def test_a_read_that_the_host_has_cleared_does_not_count_as_seen():
+    talk, text = Talk(compaction_threshold=0), source(functions=900)
+    talk.step(read("/repo/app.py", text))
+    talk.much_later()
+    talk.step(replace(read("/repo/app.py", text), cleared=True))
+    talk.request()
+    assert talk.is_truncated(1) and talk.refusal(write("/repo/app.py", "pass"))
+
+
+def test_an_outline_that_closes_only_three_gaps_is_still_a_copy():
+    talk, parts = Talk(), [f"def step_{number}():" for number in range(4)]
+    stand_in = f"\n{GAP}\n".join(parts) + "\n[jev: this call ran; 9000 chars cut]"
+    talk.session.abilities = Abilities(stores_cuts=True)
+    talk.step(read("/repo/app.py", stand_in))
+    talk.request()
+    assert talk.refusal(write("/repo/other.py", "\n".join(parts)))
+    assert not talk.refusal(write("/repo/other.py", "\n".join(parts[:3])))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "# don't keep the old one\ncat > src/app.py <<'EOF'\nnew\nEOF",
+        "echo new > src/app.py  # it's short",
+        "{ echo one; echo two; } > src/app.py",
+        "(echo one; echo two) > src/app.py",
+        "{ echo one; echo two; } | tee src/app.py",
+        "for line in a b; do echo $line; done > src/app.py",
+        "bash -c 'echo new > src/app.py'",
+        'sh -lc "cd src && printf new > app.py"',
+        "bash <<'OUTER'\necho new > src/app.py\nOUTER",
+        "eval 'echo new > src/app.py'",
+        "LC_ALL=C echo new > src/app.py",
+        "env A=1 timeout 5 /bin/echo new 1> src/app.py",
+        "echo new | sudo -u me tee src/app.py > /dev/null",
+        "> src/app.py echo new",
+        "cat > src/app.py <<< 'new'",
+        "cat <<EOF > src/app.py && ls\nnew\nEOF",
+        "cat > src/app.py <<EOF; ls\nnew\nEOF",
+        "cat > a.txt <<A\nit's\nA\ncat > src/app.py <<B\nnew\nB",
+        "echo new | dd of=src/app.py",
+        "cp /dev/stdin src/app.py <<EOF\nnew\nEOF",
+        "Set-Content -Encoding utf8 -Value 'new' -Path src/app.py",
+        "Set-Content -Force src/app.py 'new'",
+        "@'\nit's new\n'@ | Out-File -Encoding utf8 src\\app.py",
+        "New-Item -ItemType File -Force -Path src/app.py -Value 'new'",
+        "pwsh -Command \"'new' | Set-Content src/app.py\"",
+        "[IO.File]::WriteAllText('src/app.py', 'new')",
+        "echo 日本語 > src/app.py",
+    ],
+)
+def test_typed_text_is_followed_through_the_shells_syntax(command):
+    assert with_a_cut().refusal(run(command))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        calling("store_blob", path=PATH, content="new"),
+        calling("push_files", files=[{"path": "other.py", "content": "a"}, {"path": PATH, "content": "new"}]),
+        calling("mcp__editor__put", filename=PATH, file_text="new"),
+    ],
+)
+def test_a_tool_that_we_do_not_know_cannot_replace_the_file_either(call):
+    assert with_a_cut().refusal(call)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        calling("write_file", path=PATH, content="new", mode="append"),
+        calling("append_to_file", path=PATH, content="new"),
+        run("Add-Content src/app.py 'new'"),
+        calling("edit_file", path=PATH, start_line=3, end_line=5, content="new"),
+        calling("replace_lines", path=PATH, lineRange=[3, 5], content="new"),
+        calling("edit", path=PATH, line=0, new_text="new"),
+        run("(cd docs && echo new > src/app.py)"),
+        run("echo new > notes && make > src/app.py"),
+        run("echo new 2> src/app.py"),
+    ],
+)
+def test_an_append_or_an_edit_of_some_lines_passes(call):
+    assert with_a_cut().refusal(call) is None
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        run("rm src/app.py", "(no output)"),
+        run("git mv src/app.py src/old.py", "(no output)"),
+        run("rm -r src", "(no output)"),
+        tool("move_file", Kind.OTHER, "Moved.", source=PATH, destination="/repo/old.py"),
+        tool(
+            "apply_patch", Kind.EDIT, "Done.", patchText="*** Begin Patch\n*** Delete File: src/app.py\n*** End Patch"
+        ),
+    ],
+)
+def test_a_file_that_was_moved_or_removed_needs_no_guard_unless_that_failed(call):
+    assert then(with_a_cut(), call).refusal(write(PATH, "new")) is None
+    assert then(with_a_cut(), replace(call, status=Status.FAILED)).refusal(write(PATH, "new"))
+
+
+def test_a_file_that_the_disk_no_longer_has_needs_no_guard(tmp_path):
+    (file := tmp_path / "app.py").write_text(SOURCE)
+    talk = with_a_cut(read(str(file), numbered(SOURCE)), directory=str(tmp_path))
+    assert talk.refusal(write("app.py", "new"))
+    file.unlink()
+    assert talk.refusal(write("app.py", "new")) is None
+
+
+@pytest.mark.parametrize("wrapping", ["{}", "Error: {}", '{{"error": {{"message": "{}"}}}}'])
+def test_a_refused_write_is_refused_again_in_a_format_with_no_flag_for_errors(wrapping):
+    talk, call = with_a_cut(), write(PATH, "new")
+    answered = make_call(call.tool, call.kind, call.input, Status.OK, wrapping.format(talk.refusal(call)))
+    assert then(talk, answered).refusal(call) and then(talk, answered).refusal(call)
+    assert then(talk, READ).refusal(call) is None
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        tool("get_file_info", Kind.OTHER, "size: 20000", path="src/app.py"),
+        tool("lsp", Kind.OTHER, "No problems.", filePath="src/app.py"),
+        read("docs/src/app.py", "Another file."),
+        read("src/app.py", "Error: permission denied"),
+        run("wc -l src/app.py", "800 src/app.py"),
+    ],
+)
+def test_a_call_that_only_names_the_file_does_not_lift_the_guard(call):
+    talk = with_a_cut(read("src/app.py", SOURCE), directory="")
+    assert then(talk, call).refusal(write("src/app.py", "new"))
+    assert talk.refusal(write("docs/src/app.py", "new")) is None
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        tool("open_document", Kind.OTHER, SOURCE, title="the app"),
+        tool("mcp__files__get", Kind.OTHER, json.dumps({"text": f"\n{SOURCE}"}), id=7),
+        run("git show HEAD:src/app.py", SOURCE),
+        read(PATH, "changed = True", explanation="look again", start_line=None),
+        read(PATH, "changed = True", style="plain"),
+        read(PATH, f"FileNotFoundError: {PATH}"),
+    ],
+)
+def test_the_guard_lifts_once_the_model_has_done_as_it_was_told_by_whatever_tool(again):
+    talk, call = with_a_cut(), write(PATH, "new")
+    refused = make_call(call.tool, call.kind, call.input, Status.FAILED, talk.refusal(call))
+    assert then(talk, refused, again).refusal(call) is None
+
+
+@pytest.mark.parametrize(
+    "carrying",
+    [
+        lambda text: calling("update_page", page_id="42", content=text),
+        lambda text: calling("send_email", to="ann@example.org", parts=[{"body": text}]),
+        lambda text: calling("task", prompt=text),
+        lambda text: calling("fetch", url="https://example.org", body=text),
+        lambda text: run(f"gh issue create --body '{text.replace(chr(39), '')}'"),
+    ],
+)
+@pytest.mark.parametrize("marks", [True, False])
+def test_a_marker_or_a_stand_ins_lines_are_refused_wherever_they_are_bound(carrying, marks):
+    talk = with_a_cut(read(PATH, SOURCE.replace("'", "")))
+    assert talk.refusal(carrying(f"Hello,\n{as_seen(talk, marks=marks)}\nBye."))
+    assert talk.refusal(carrying(SOURCE.replace("'", ""))) is None
+
+
+@pytest.mark.parametrize("search", ["grep -F '{}' . > hits", "rg '{}' | tee hits", "git grep '{}' >> hits"])
+def test_the_hits_of_a_search_for_a_marker_may_be_saved(search):
+    talk = with_a_cut()
+    assert talk.refusal(run(search.format(talk.sent(1).rpartition("\n")[2]))) is None
+
+
+def test_a_restore_lifts_the_guard_as_the_refusal_says():
+    talk = with_a_cut()
+    assert "restoring the cut" in talk.refusal(write(PATH, "new"))
+    review.restore(talk.engine.ledger, talk.id_of(1))
+    assert talk.refusal(write(PATH, "new")) is None
+
+
+@pytest.mark.parametrize(
+    "reading", [lambda n: {"offset": n + 1, "limit": 40}, lambda n: {"pages": str(n)}, lambda n: {}]
+)
+def test_the_guards_work_grows_in_proportion_to_the_reads_of_one_file(reading):
+    def functions_called(reads):
+        talk = Talk(mode="eager", judge=FixedJudge((1, 0)), compaction_threshold=0)
+        for number in range(reads):
+            talk.step(read(PATH, source(f"s{number}", 10), **reading(number)))
+        talk.idle()
+        talk.request()
+        with cProfile.Profile() as profile:
+            assert talk.refusal(write(PATH, "new"))
+        return pstats.Stats(profile).total_calls
+
+    assert functions_called(400) < 12 * functions_called(40)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        tool("login", Kind.OTHER, username="bob", password="Zebra01xq"),
+        tool("request", Kind.OTHER, url="https://example.org", headers={"X-Api-Key": "Zebra01xq"}),
+        run(f"cd /{'deep/' * 18} && echo 'Zebra01xq' | docker login registry.example.org -u me --password-stdin"),
+    ],
+)
+def test_a_title_is_masked_before_it_is_shortened(call):
+    assert "Zebra" not in title_of(call) and "[masked]" in title_of(call)

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.transcript import Kind, Message, Status
 from jev_transform.privacy.masking import masked, printable, shareable
+from jev_transform.transcript.calls import make_call
+from jev_transform.transcript.messages import Kind, Message, Status
 from tests.doubles.jev import JevDouble
 from tests.jev_transform.judges.jev.asking import Asker, prompt, read, run
 
@@ -182,6 +182,7 @@ FOUND_BY_FUZZING = ["cookie\\'BEGIN PRIVATE KEYtoken ", "\\'login auth [", "key=
 
 
 @pytest.mark.parametrize("unit", [*(each for each in PIECES if len(each) > 1), *FOUND_BY_FUZZING], ids=ascii)
+@pytest.mark.slow
 def test_a_long_run_of_near_matches_is_masked_within_the_test_timeout(unit):
     """A pattern that took quadratic time would need many minutes."""
     size = 600_000 if unit in FOUND_BY_FUZZING else 200_000

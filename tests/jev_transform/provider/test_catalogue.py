@@ -4,8 +4,9 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from jev_transform.provider.catalogue import completed
-from jev_transform.provider.model import Model, binds_thinking, has_breakpoints, read_share, write_share
+from jev_transform.provider.catalogue import with_list_prices
+from jev_transform.provider.model import Model, has_breakpoints, read_share, write_share
+from jev_transform.provider.rules import binds_thinking
 from tests.jev_transform.builders import CLAUDE, HOUR_MS, Talk, filler, run
 
 
@@ -13,35 +14,35 @@ from tests.jev_transform.builders import CLAUDE, HOUR_MS, Talk, filler, run
     "name", ["anthropic/claude-haiku-5-5", "claude-haiku-5-5", "gateway/anthropic/claude-haiku-5-5"]
 )
 def test_prices_tier_and_window_come_from_the_list_where_the_host_has_none(name):
-    model = completed(Model(id=name), wait=True)
+    model = with_list_prices(Model(id=name), wait=True)
     assert (model.list_prices, model.tier_start, model.tier_factor, model.assumed) == (True, 100_000, 5, ())
     assert model.input_price > 0 and 100_000 < model.context_limit < model.window
 
 
 def test_the_hosts_own_prices_and_limit_win():
-    model = completed(replace(CLAUDE, id="openai/gpt-5.4", context_limit=50_000), wait=True, large=True)
+    model = with_list_prices(replace(CLAUDE, id="openai/gpt-5.4", context_limit=50_000), wait=True, large=True)
     assert (model.input_price, model.context_limit, model.list_prices, model.tier_start > 0) == (3, 50_000, False, True)
 
 
 def test_an_unknown_model_gets_cautious_values_and_says_which():
-    model = completed(Model(id="local/my-own-model"), wait=True)
+    model = with_list_prices(Model(id="local/my-own-model"), wait=True)
     assert has_breakpoints(model) and not model.input_price and len(model.assumed) == 4
 
 
 def test_without_waiting_the_prices_arrive_later_and_the_list_is_never_loaded_into_this_process():
     script = """import sys, threading
-from jev_transform.provider.catalogue import Model, completed
+from jev_transform.provider.catalogue import Model, with_list_prices
 model = Model(id="anthropic/claude-sonnet-4-6")
-completed(model)
+with_list_prices(model)
 [thread.join() for thread in threading.enumerate() if thread.daemon]
-print(completed(model).input_price, "genai_prices" in sys.modules)"""
+print(with_list_prices(model).input_price, "genai_prices" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["3.0", "False"]
 
 
 def test_the_list_is_not_loaded_for_a_model_that_the_host_describes():
     script = """import sys, threading
-from jev_transform.provider.catalogue import Model, completed
-completed(Model(id="claude-sonnet-4-6", input_price=3, context_limit=9), large=True)
+from jev_transform.provider.catalogue import Model, with_list_prices
+with_list_prices(Model(id="claude-sonnet-4-6", input_price=3, context_limit=9), large=True)
 print("genai_prices" in sys.modules, threading.active_count())"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "1"]
 

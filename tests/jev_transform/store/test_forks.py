@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Abilities
 from jev_transform.store.ledger import Ledger
 from tests.jev_transform.builders import Talk, filler, read, run
 

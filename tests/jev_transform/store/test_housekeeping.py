@@ -42,7 +42,7 @@ def test_idle_sessions_expire_in_many_steps_and_the_file_shrinks(from_first_rele
     ledger, before = filled(), ledger_path().stat().st_size
     age(91, but="s3")
     assert steps() >= 10
-    assert (len(ledger.cuts("s3")), ledger.knows("s4"), ledger.originals("s4")) == (100, False, [])
+    assert (len(ledger.cuts("s3")), ledger.knows("s4"), ledger.remembered("s4")) == (100, False, set())
     assert ledger_path().stat().st_size < before / 5
 
 

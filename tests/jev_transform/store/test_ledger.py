@@ -33,7 +33,7 @@ def test_cuts_and_archive_go_with_their_session():
     ledger = Ledger()
     ledger.commit("s", [cut("a")], [original("a")])
     ledger.forget("s")
-    assert (ledger.knows("s"), ledger.cuts("s"), ledger.originals("s")) == (False, {}, [])
+    assert (ledger.knows("s"), ledger.cuts("s"), ledger.remembered("s")) == (False, {}, set())
 
 
 def test_a_full_archive_loses_its_oldest_and_a_commit_too_large_for_it_stores_nothing():
@@ -42,16 +42,19 @@ def test_a_full_archive_loses_its_oldest_and_a_commit_too_large_for_it_stores_no
         ledger.commit("s", [cut(name)], [original(name)])
     with pytest.raises(LedgerError, match="do not fit"):
         ledger.commit("s", [cut("d")], [original("d", 26)])
-    assert (list(ledger.cuts("s")), ledger.originals("s")) == (["a", "b", "c"], [original("b"), original("c")])
+    assert (list(ledger.cuts("s")), ledger.remembered("s")) == (
+        ["a", "b", "c"],
+        {original(name).digest for name in "bc"},
+    )
 
 
 def test_a_write_by_another_process_is_noticed_across_a_failure_and_a_damaged_row_is_one_of_our_errors():
     ledger = Ledger(ledger_path())
     ledger.commit("s", [cut("a")])
     ledger.close()
-    before = ledger.outside_changes()
+    before = ledger.version()
     with closing(sqlite3.connect(ledger_path())) as db, db:
         db.execute("UPDATE cuts SET action = 'damaged'")
     with pytest.raises(LedgerError, match="cannot be used"):
         ledger.cuts("s")
-    assert ledger.outside_changes() != before
+    assert ledger.version() != before

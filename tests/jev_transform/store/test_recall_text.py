@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jev_transform.conversation.markers import parse_id
 from jev_transform.store.ledger import Original
-from jev_transform.store.recall_text import MOST_HITS, PageSize, page_of, search
+from jev_transform.store.recall import PageSize, page_of
+from jev_transform.transcript.markers import parse_id
 
 NOTE = re.compile(r'\n\[jev: page \d+ of \d+(?:; jev_recall "(.+)" gives the next)?\]\Z')
 
@@ -37,21 +37,3 @@ def test_a_page_that_does_not_exist_says_how_many_do():
 )
 def test_an_id_is_told_from_words(query, wanted):
     assert parse_id(query) == wanted
-
-
-def test_a_search_needs_every_word_in_any_case_and_lists_the_newest_first():
-    originals = [original("Disk\nfull", 1), original("disk", 2), original("other\nFULL disk", 3)]
-    assert search('"disk full"', originals).split("\n")[1:] == [
-        "00000003: bash job3 (15 chars)",
-        "    FULL disk",
-        "00000001: bash job1 (9 chars)",
-        "    Disk",
-        "    full",
-    ]
-    assert "00000002" in search("job2", originals)
-    assert search("absent", originals).startswith("None of the 3")
-
-
-def test_an_answer_stays_short_and_shows_the_match_in_a_long_line():
-    answer = search("needle", [original(f"{'x' * 10_000} needle {'y' * 10_000}\n" * 20, n) for n in range(30)])
-    assert answer.startswith("30 cut result(s)") and answer.count("x needle y") == 3 * MOST_HITS and len(answer) < 8000

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jev_transform.config.settings import Settings
-from jev_transform.conversation.markers import GAP, missing_in
-from jev_transform.conversation.transcript import Kind, Message
-from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
-from jev_transform.text.excerpts import excerpt
+from jev_transform.text.excerpts import LEAST_OUTLINE_CHARS, excerpt
 from jev_transform.text.status_notes import LABEL
+from jev_transform.transcript.markers import GAP, missing_in
+from jev_transform.transcript.messages import Kind, Message
 from jev_transform.tuning import Tuning
 from tests.jev_transform.builders import filler, numbered, read, run, tool
 from tests.jev_transform.text.lines import FAILURES, LINES, is_subsequence, progress
@@ -93,7 +93,7 @@ def test_outline_keeps_declarations_and_new_names_with_their_line_numbers():
 
 def test_small_budget_goes_to_the_declaration_first():
     longer = SOURCE.replace("(path)", "(path, one, two)")
-    text = cut(read("a.py", longer), budget=Tuning().least_outline_chars)
+    text = cut(read("a.py", longer), budget=LEAST_OUTLINE_CHARS)
     assert "load_settings" in text
     assert "parse_values" not in text
 

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from jev_transform.conversation.markers import GAP
-from jev_transform.conversation.transcript import Kind
-from jev_transform.sessions.abilities import Abilities
+from jev_transform.sessions.cuts import Abilities
+from jev_transform.transcript.markers import GAP
+from jev_transform.transcript.messages import Kind
 from tests.jev_transform.builders import FixedJudge, Talk, filler, numbered, read, run, source, tool
 from tests.jev_transform.text.test_excerpts import cut
 
@@ -98,7 +98,7 @@ def test_a_note_in_the_middle_stays_too():
 @pytest.mark.parametrize("padding", range(0, 9, 2))
 def test_no_value_is_clipped_unmarked(padding, value, mode):
     talk = Talk(mode=mode, judge=FixedJudge((1, 0)))
-    talk.step(run("curl api", json.dumps({"x" * padding: [value] * 2000})))
+    talk.step(run("curl api", json.dumps({"x" * padding: [value] * 2000})[:-1]))  # It does not parse.
     talk.later()
     head = talk.sent(1).split("\n")[0]
     assert head.endswith(GAP) and head.removesuffix(GAP).rstrip(', "').endswith(str(value))

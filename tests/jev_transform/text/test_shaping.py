@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jev_transform.conversation.transcript import Status
+from jev_transform.transcript.messages import Status
 from tests.jev_transform.builders import FixedJudge, Talk, filler, run
 from tests.jev_transform.text.lines import FAILURES, LINES, progress
 
@@ -43,6 +43,7 @@ def test_failure_line_anywhere_in_5000_lines_of_progress_survives_shaping(at, fa
     assert len(kept) < 40
 
 
+@pytest.mark.slow
 def test_real_pytest_output_keeps_its_head_its_skip_its_warning_and_its_summary(tmp_path):
     (tmp_path / "test_many.py").write_text(
         "import pytest, warnings\n"

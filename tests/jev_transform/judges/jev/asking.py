@@ -4,11 +4,11 @@ import anyio
 from msgspec.structs import replace
 
 from jev_transform.config.settings import parse_settings
-from jev_transform.conversation.calls import make_call
-from jev_transform.conversation.transcript import Kind, Message, Status
 from jev_transform.judges import Candidate
 from jev_transform.judges.jev.judge import JevJudge
 from jev_transform.judges.jev.providers import choose_endpoint
+from jev_transform.transcript.calls import make_call
+from jev_transform.transcript.messages import Kind, Message, Status
 
 
 def prompt(text="Fix the build."):

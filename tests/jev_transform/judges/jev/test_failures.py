@@ -8,7 +8,7 @@ import anyio
 import pytest
 import trustme
 
-from jev_transform.judges.jev.judge import BILLING_PAUSE_S
+from jev_transform.judges.jev.judge import BILLING_PAUSE_S, KEPT, UNLESS_FULL
 from jev_transform.judges.jev.refusals import refusal
 from tests.doubles.jev import BAD_KEY, KEY, TOO_MANY_TOKENS, JevDouble
 from tests.doubles.server import Response
@@ -67,7 +67,7 @@ def test_invalid_request_with_no_size_named_fails_without_its_body_being_logged(
     problem = {"type": "missing", "msg": "Field required", "input": "Fix the build, at most."}
 
     assert always(Response(422, {"detail": [problem]})) == (
-        "custom refused the request (422). The calls concerned are kept.",
+        f"custom refused the request (422). {KEPT} {UNLESS_FULL}",
         1,
     )
 
@@ -132,7 +132,7 @@ def test_busy_service_is_tried_twice_more(status):
     with JevDouble(interfere=first(busy, times=2)) as jev:
         assert Asker(jev).ask(reads(1))
 
-    assert always(busy) == (f"custom is busy or down ({status}). The calls concerned are kept.", 3)
+    assert always(busy) == (f"custom is busy or down ({status}). {KEPT} {UNLESS_FULL}", 3)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_service_that_is_down_keeps_every_call():
 
 
 def test_dropped_connection_is_tried_twice_more():
-    assert always(Response(0)) == ("custom dropped the connection. The calls concerned are kept.", 3)
+    assert always(Response(0)) == (f"custom dropped the connection. {KEPT} {UNLESS_FULL}", 3)
 
 
 def test_reply_that_breaks_off_is_tried_again():
@@ -226,6 +226,7 @@ def test_reply_that_trickles_for_ever_ends_at_the_requests_deadline():
     assert "within JEV_TIMEOUT_MS (300 ms)" in asker.warnings[0]
 
 
+@pytest.mark.slow
 def test_answers_that_came_before_the_passes_deadline_stand():
     with JevDouble(interfere=lambda each: asked_about(each, "file_1") and Response(200, trickle(jev))) as jev:
         asker = Asker(jev, JEV_TIMEOUT_MS=10**9, JEV_TOTAL_TIMEOUT_MS=5000, one_call_a_batch=True)

@@ -3,7 +3,7 @@ import pytest
 from typesafe_sdk._schemas.models import SystemOneRequest
 
 from jev_transform.config.settings import Settings
-from jev_transform.judges import RunJudge, SimilarLines
+from jev_transform.judges import HostedJudge, SimilarLines
 from jev_transform.judges.choice import choose_judge
 from jev_transform.judges.jev.runs import SAMPLE_LINES, TURN_CHARS
 from tests.doubles.jev import BAD_KEY, JevDouble
@@ -37,7 +37,7 @@ def test_a_run_collapses_only_when_the_two_answers_are_clearly_apart(answers, co
         asker = Asker(jev)
         assert routine(asker, [run_of("linked"), run_of("built")]) == ({1} if collapses else set())
 
-    assert isinstance(asker.judge, RunJudge)
+    assert isinstance(asker.judge, HostedJudge)
     assert set(jev.received[0].body["questions"]) == {"routine_0", "hurts_0", "routine_1", "hurts_1"}
     SystemOneRequest.model_validate(jev.received[0].body)
 

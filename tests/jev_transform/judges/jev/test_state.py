@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from jev_transform import compact_messages
-from jev_transform.conversation.transcript import Message, Status
+from jev_transform.transcript.messages import Message, Status
 from tests.doubles.jev import KEY, JevDouble
 from tests.doubles.server import Response
 from tests.jev_transform.judges.jev.asking import Asker, first, prompt, read, reads, run
@@ -74,6 +74,7 @@ def test_long_input_is_cut_in_the_state_and_in_the_questions():
 
 
 @pytest.mark.parametrize("text", ["", ESSAY], ids=["whole state", "a state for each batch"])
+@pytest.mark.slow
 def test_each_of_600_calls_is_in_its_requests_state_under_the_label_of_its_questions(text):
     asked = []
     for body in bodies(reads(600, text)):

@@ -1,0 +1,1 @@
+"""opencode, whose two generations have different messages and share one shim."""

@@ -1,0 +1,1 @@
+"""A local proxy that prunes the requests of any client. Start at `app.py`."""

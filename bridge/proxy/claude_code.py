@@ -1,0 +1,175 @@
+"""Starts Claude Code behind the proxy. It changes no file, and decodes no credential."""
+
+import json
+import os
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from bridge.proxy.launch import ASKING_S, Launch, take_option
+from bridge.proxy.services import MCP_SERVER
+from jev_transform.errors import InputError
+from jev_transform.provider.model import Model, version_in
+from jev_transform.transcript.markers import RECALL_TOOL
+
+USUAL_UPSTREAM = "https://api.anthropic.com"
+RESERVE = 33_000
+"""The client summarises when this much of its window is left."""
+USUAL_WINDOW, NEWER_WINDOW, FIRST_WITH_NEWER = 200_000, 400_000, (5, 5)
+PLUGIN = "Use the plugin instead: `jev-compaction install claude-code`."
+LOSES = "Behind a proxy, Claude Code has no Remote Control, and leaves out three beta features."
+
+
+class _Variables(Struct, frozen=True):
+    ANTHROPIC_BASE_URL: str = ""
+    CLAUDE_CODE_AUTO_COMPACT_WINDOW: str | int = ""
+
+
+class _Settings(Struct, frozen=True):
+    env: _Variables = _Variables()
+
+
+class _Source(Struct):
+    source: str
+    settings: _Settings = _Settings()
+
+
+class _Answer(Struct, frozen=True):
+    """What the client tells of its settings, its context or its login. Nothing else of those answers is decoded."""
+
+    sources: list[_Source] | None = None
+    served_settings_state: str = "ineligible"
+    model: str = ""
+    autoWindowAhead: int | None = None
+    autoCompactThreshold: int | None = None
+    apiProvider: str = "firstParty"
+    subscriptionType: str | None = None
+
+
+class _Control(Struct, frozen=True):
+    request_id: str = ""
+    response: _Answer = _Answer()
+
+
+class _Line(Struct):
+    response: _Control = _Control()
+
+
+def launch(program: str, arguments: Sequence[str]) -> Launch:
+    """Raises `InputError` where the client must not, or cannot, be put behind a proxy."""
+    given, others = take_option(arguments, ["--settings"])
+    own = _settings_in(given[-1]) if given else {}
+    sources = take_option(others, ["--setting-sources"])[0][-1:] or ["user,project,local"]
+    login, settings, context = _ask(program, take_option(others, ["--model"])[0][-1:], sources[0])
+    layers = {each.source: each.settings.env for each in settings.sources or ()}
+    layers |= {name: _variables_in(path) for name, path in _project_files() if name in sources[0]}
+    layers["own"] = msgspec.convert(own, _Settings).env
+    order = [layers[name] for name in ("policySettings", "own", "local", "project", "userSettings") if name in layers]
+
+    def variable(name: str) -> str:
+        return str(next(filter(None, (getattr(each, name) for each in order)), os.environ.get(name, "")))
+
+    upstream = variable("ANTHROPIC_BASE_URL")
+    if login.apiProvider != "firstParty":
+        raise InputError(f"Claude Code uses {login.apiProvider} here, which we cannot relay. {PLUGIN}")
+    is_managed = login.subscriptionType in ("team", "enterprise") or "policySettings" in layers
+    if layers.get("policySettings", _Variables()).ANTHROPIC_BASE_URL or (
+        is_managed and not upstream and (login.subscriptionType or settings.served_settings_state != "ineligible")
+    ):
+        raise InputError(f"A proxy would switch off or go against your organisation's managed settings. {PLUGIN}")
+    chosen = variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+
+    def model_named(name: str) -> Model:
+        window = NEWER_WINDOW if (version_in(name) or (0, 0)) >= FIRST_WITH_NEWER else USUAL_WINDOW
+        if name == context.model.removesuffix("[1m]") and context.autoCompactThreshold:
+            window = context.autoWindowAhead or context.autoCompactThreshold + RESERVE
+        return Model(id=name, context_limit=max(RESERVE, (int(chosen) if chosen.isdecimal() else window) - RESERVE))
+
+    def command(url: str, own_url: str, folder: Path) -> tuple[list[str], dict[str, str]]:
+        # Our plugin stands aside, or two sets of markers and two recall tools would meet.
+        variables = {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1", "JEV_COMPACTION_DISABLED": "1"}
+        guard = {"hooks": [{"type": "http", "url": f"{own_url}/guard", "timeout": 10}]}
+        ours = {
+            "env": variables,
+            "hooks": {"PreToolUse": [guard]},
+            "permissions": {"allow": [f"mcp__{MCP_SERVER}__{RECALL_TOOL}"]},
+        }
+        files = {
+            "settings": _merged(own, ours),
+            "mcp-config": {"mcpServers": {MCP_SERVER: {"type": "http", "url": f"{own_url}/mcp"}}},
+        }
+        for name, value in files.items():
+            (folder / f"{name}.json").write_text(json.dumps(value))
+        return [*(f"--{name}={folder / name}.json" for name in files), *others], variables
+
+    notes = [] if upstream else [LOSES]
+    notes += ["--bare switches hooks off, and with them the write guard."] if "--bare" in others else []
+    return Launch(upstream or USUAL_UPSTREAM, model_named, command, notes)
+
+
+def _ask(program: str, model: list[str], sources: str) -> tuple[_Answer, _Answer, _Answer]:
+    """Asks the client for its login, settings and context. A project's settings can run commands, so they stay out."""
+    quiet = ["--setting-sources", "user" if "user" in sources else "", "--settings", '{"disableAllHooks": true}']
+    streaming = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
+    options = [
+        *quiet,
+        *streaming,
+        "--no-session-persistence",
+        "--strict-mcp-config",
+        *(f"--model={each}" for each in model),
+    ]
+    questions = [{"subtype": "get_settings"}, {"subtype": "get_context_usage", "detail": "summary"}]
+    lines = "".join(
+        json.dumps({"type": "control_request", "request_id": each["subtype"], "request": each}) + "\n"
+        for each in questions
+    )
+    try:
+        login, told = (
+            subprocess.run([program, *own], input=typed.encode(), capture_output=True, timeout=ASKING_S).stdout
+            for own, typed in (([*quiet, "auth", "status"], ""), (options, lines))
+        )
+        answers = {each.request_id: each.response for each in map(_control_in, told.splitlines())}
+        return (
+            msgspec.json.decode(login, type=_Answer),
+            answers["get_settings"],
+            answers.get("get_context_usage", _Answer()),
+        )
+    except (subprocess.TimeoutExpired, msgspec.DecodeError, KeyError):
+        raise InputError(f"Claude Code did not tell us its settings. Upgrade it. Or: {PLUGIN}") from None
+
+
+def _control_in(line: bytes) -> _Control:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(line, type=_Line).response
+    return _Control()
+
+
+def _project_files() -> list[tuple[str, Path]]:
+    return [("project", Path(".claude/settings.json")), ("local", Path(".claude/settings.local.json"))]
+
+
+def _variables_in(path: Path) -> _Variables:
+    with suppress(OSError, ValueError):  # The client also passes over a file that it cannot read.
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Settings).env
+    return _Variables()
+
+
+def _settings_in(given: str) -> dict[str, Any]:
+    try:
+        text = given if given.lstrip().startswith("{") else Path(given).read_text("utf-8-sig")
+        msgspec.json.decode(text, type=_Settings)
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (OSError, ValueError) as error:
+        raise InputError(f"--settings is neither a JSON object nor a file that holds one: {error}.") from None
+
+
+def _merged(theirs: Any, ours: Any) -> Any:
+    """A second `--settings` would replace the first, so the two become one."""
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        return theirs | {name: _merged(theirs.get(name), value) for name, value in ours.items()}
+    return theirs + ours if isinstance(theirs, list) and isinstance(ours, list) else ours

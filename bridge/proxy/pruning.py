@@ -1,0 +1,117 @@
+"""Turns the bytes of a request into the bytes to send. No failure here may fail the request."""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from bridge.proxy import packing
+from bridge.proxy.tap import Tap
+from bridge.proxy.upstream import Headers, Upstream
+from jev_transform.judges.waiting import off_the_loop
+from jev_transform.library.gateway import Gateway, Incoming, incoming_from
+from jev_transform.outcome import Outcome
+from jev_transform.provider.model import LOCAL, Model
+
+LARGEST_BODY = 64 * 2**20
+DEADLINE_S = 5
+"""After this long, and the time that Jev is allowed, a request goes out with the cuts of the one before."""
+ROUTES = (
+    "/messages",
+    "/messages/count_tokens",
+    "/chat/completions",
+    "/responses",
+    "/responses/input_tokens",
+    "/responses/compact",
+)
+ASK_AGAIN_S = 60
+MOST_REMEMBERED = 1000
+
+
+class Pruning:
+    def __init__(self, gateway: Gateway, upstream: Upstream, model_named: Callable[[str], Model]) -> None:
+        """`model_named` gives a model with the size at which the client would summarise, where that is known."""
+        self.gateway, self._upstream, self._model_named = gateway, upstream, model_named
+        self.callers: dict[str, str] = {}
+        """The conversation of each call of `jev_recall`, by the call's id."""
+        self.latest: dict[str, Outcome] = {}
+        """Of each conversation, the outcome of its last turn without the edits."""
+        self._taps: dict[str, tuple[int, Tap]] = {}
+        self._windows: dict[str, tuple[float, int]] = {}
+
+    async def read(self, path: str, headers: Mapping[str, str], data: bytes) -> Incoming | None:
+        """Returns the request, if it is one that we prune. Raises `packing.TooLarge`."""
+        if not path.endswith(ROUTES) or self.gateway.front_end.settings.compaction_disabled:
+            return None
+        try:
+            return await off_the_loop(partial(_read, path, headers, data))
+        except packing.TooLarge:
+            raise
+        except Exception as error:
+            self.gateway.front_end.warn_of(error, "The request goes on unchanged.")
+            return None
+
+    async def pruned(self, incoming: Incoming, headers: Headers) -> bytes | None:
+        """Returns the body with its cuts, or None if it has none."""
+        front_end, model = self.gateway.front_end, await self._model_of(incoming, headers)
+        try:
+            with anyio.move_on_after(
+                DEADLINE_S + (front_end.settings.total_timeout_ms / 1000 if front_end.judge else 0)
+            ):
+                return await off_the_loop(partial(self._prune, incoming, model, self._taps.pop(incoming.name, None)))
+            front_end.log("warn", "Pruning took too long, so a request went on with no new cuts.")
+        except Exception as error:
+            front_end.warn_of(error, "The request goes on with no new cuts.")
+        return await off_the_loop(lambda: _encoded(incoming, self.gateway.with_stored_cuts(incoming)))
+
+    def tap(self, incoming: Incoming, headers: Mapping[str, str]) -> Tap:
+        """Returns the reader for the response. Its usage is worked out with the conversation's next request."""
+        tap = Tap(headers, lambda call: _remember(self.callers, call, incoming.name))
+        if incoming.kind == "turn":
+            _remember(self._taps, incoming.name, (len(incoming.messages), tap))
+        return tap
+
+    def _prune(self, incoming: Incoming, model: Model, last: tuple[int, Tap] | None) -> bytes | None:
+        if last and (usage := last[1].usage()):
+            self.gateway.note_usage(incoming.name, last[0], usage)
+        messages, outcome = self.gateway.prune(incoming, model)
+        if incoming.kind == "turn":
+            _remember(self.latest, incoming.name, replace(outcome, edits=[], verdicts=()))
+        return _encoded(incoming, messages)
+
+    async def _model_of(self, incoming: Incoming, headers: Headers) -> Model:
+        name = str(incoming.body.get("model") or "")
+        model = replace(self._model_named(name), on_loopback=self._upstream.is_on_loopback)
+        if model.family is not LOCAL or not model.on_loopback:
+            return model
+        asked_at, window = self._windows.get(name, (-ASK_AGAIN_S, 0))
+        if time.monotonic() > asked_at + ASK_AGAIN_S:
+            _remember(self._windows, name, (time.monotonic(), window))
+            window = await self._upstream.window_of(name, headers) or window
+            self._windows[name] = (time.monotonic(), window)
+        return replace(model, window=window, context_limit=0) if window else model
+
+
+def _read(path: str, headers: Mapping[str, str], data: bytes) -> Incoming | None:
+    text = packing.unpacked(data, headers.get("content-encoding", "").lower(), LARGEST_BODY)
+    try:
+        body = msgspec.json.decode(text or b"")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    incoming = incoming_from(body, headers, is_count=path.endswith("_tokens"))
+    return incoming._replace(kind="summary") if incoming and path.endswith("/compact") else incoming
+
+
+def _encoded(incoming: Incoming, messages: list[Any] | None) -> bytes | None:
+    return None if messages is None else msgspec.json.encode({**incoming.body, incoming.field: messages})
+
+
+def _remember(known: dict[str, Any], name: str, value: object) -> None:
+    known.pop(name, None)
+    known[name] = value
+    if len(known) > MOST_REMEMBERED:
+        known.pop(next(iter(known)), None)

@@ -1,0 +1,204 @@
+"""Prunes whole request bodies, for a program that stands between clients and a provider: the proxy, or LiteLLM.
+
+The client keeps its own uncut history, and sends all of it every time.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from jev_transform.errors import InputError
+from jev_transform.formats.blocks import MARKS
+from jev_transform.formats.providers import PROVIDERS
+from jev_transform.formats.reader import UNREADABLE, Reader
+from jev_transform.formats.steps import Row
+from jev_transform.formats.usage import cache_life_asked
+from jev_transform.library.messages import Outgoing, note_overflow, prune
+from jev_transform.outcome import Outcome
+from jev_transform.provider.catalogue import limit_within
+from jev_transform.provider.model import Model
+from jev_transform.request import Trigger
+from jev_transform.service.front_end import FrontEnd
+from jev_transform.service.sessions import OpenSession
+from jev_transform.sessions.cuts import LAUNCHED_CLIENT, Abilities
+from jev_transform.transcript.markers import RECALL_TOOL
+from jev_transform.transcript.messages import Usage, tokens_in
+
+PROVIDERS_HISTORY = ("previous_response_id", "conversation")
+_OFFERS_RECALL = re.compile(rf'"name":"[\w.-]*{RECALL_TOOL}"')
+_CODEX_KIND = re.compile(r'"request_kind": ?"(\w+)"')
+_MARK = re.compile(rf',?"(?:{"|".join(MARKS)})":\{{[^{{}}]*\}}')
+
+
+class Incoming(NamedTuple):
+    """One request that may be pruned."""
+
+    body: Mapping[str, Any]
+    field: str
+    """The body's field that has the history."""
+    name: str
+    parent: str
+    kind: str
+    """`turn`, `summary` or `aside`. Only a turn gets new cuts."""
+
+    @property
+    def messages(self) -> list[Any]:
+        messages: list[Any] = self.body[self.field]
+        return messages
+
+
+class _Followed(Reader):
+    def __init__(self) -> None:
+        super().__init__(PROVIDERS)
+        self.again: Callable[[Sequence[Any]], list[Any] | None] = self.same_edits()
+        """Makes the edits of the last request that was answered."""
+
+
+class Gateway:
+    """Thread-safe. Each method may wait for the ledger or the judge, so async code calls it through `in_thread`."""
+
+    def __init__(self, front_end: FrontEnd, *, client_summarises: bool = False, has_many_callers: bool = False) -> None:
+        self.front_end = front_end
+        abilities = LAUNCHED_CLIENT if client_summarises else Abilities(keeps_record=False, summarises=False)
+        self._abilities = replace(abilities, inherits=not has_many_callers)
+
+    def prune(self, incoming: Incoming, model: Model) -> tuple[list[Any] | None, Outcome]:
+        """Returns the history with its cuts, or None if it has none. Raises `InputError` if it cannot be read."""
+        opened = self.session(incoming.name)
+        if incoming.kind != "turn":  # It has a prompt of its own, which must not become part of the history.
+            main, opened = opened, self._open(incoming.name)
+            opened.session.scale, opened.last = main.session.scale, replace(main.last, usages={})
+        with opened.lock:
+            outgoing = self._follow(opened, incoming, model)
+            outcome = prune(opened, outgoing)
+            if incoming.kind == "summary" and 0 < (room := limit_within(outcome.model.window)) < outcome.used:
+                opened.session.abilities = replace(opened.session.abilities, summarises=False)
+                outcome = prune(
+                    opened, outgoing._replace(trigger=Trigger.REQUEST, model=replace(model, context_limit=room))
+                )
+            edited = opened.reader.edited(incoming.messages, outcome.edits)
+            opened.reader.again = opened.reader.same_edits()
+        return edited if outcome.edits else None, outcome
+
+    def with_stored_cuts(self, incoming: Incoming) -> list[Any] | None:
+        """Returns the history with the cuts of the last request, where they still fit. It waits for nothing."""
+        opened = self.front_end.service.sessions.find((self, incoming.name))
+        with suppress(*UNREADABLE):
+            return opened.reader.again(incoming.messages) if opened else None
+        return None
+
+    def note_usage(self, name: str, length: int, usage: Usage) -> None:
+        """Takes the usage of the reply to a turn that had this many messages."""
+        with (opened := self.session(name)).lock:
+            opened.note_usage(usage, length)
+
+    def note_overflow(self, incoming: Incoming, error: object) -> bool:
+        """Learns from the provider's error. Returns whether the request is worth pruning again."""
+        with (opened := self.session(incoming.name)).lock:
+            return incoming.kind == "turn" and note_overflow(opened, error)
+
+    def session(self, name: str) -> OpenSession[Any]:
+        return self.front_end.service.sessions.use((self, name), lambda: self._open(name))
+
+    def _open(self, name: str) -> OpenSession[Any]:
+        return OpenSession(self.front_end, name, self._abilities, _Followed(), directory=self.front_end.directory)
+
+    def _follow(self, opened: OpenSession[Any], incoming: Incoming, model: Model) -> Outgoing:
+        body, messages = incoming.body, incoming.messages
+        opened.catch_up()
+        opened.reader.follow(messages)
+        if usage := _usage_of_newest_reply(opened):
+            opened.reader.follow(messages, usage)
+        opened.follow(opened.reader.transcript)
+        beside = msgspec.json.encode(_beside_the_history(body)).decode()
+        leading = msgspec.json.encode(messages[: _first_row(opened.reader)]).decode()
+        prefix, last = _hash(_MARK.sub("", beside + leading)), opened.last
+        size = last.prefix_tokens if prefix == last.prefix else tokens_in(beside)
+        opened.last = replace(last, prefix=prefix, prefix_tokens=size, usages={})
+        options = {name: value for name, value in body.items() if name not in (incoming.field, "tools")}
+        return Outgoing(
+            replace(
+                model,
+                cache_life_s=cache_life_asked(options),
+                drops_stale_thinking="drop_block" in str(body.get("thinking")),
+            ),
+            size,
+            Trigger.REQUEST if incoming.kind == "turn" else Trigger.SUMMARY,
+            # A request for a summary may have no tools, but what it drops is stored for the turns that have recall.
+            offers_recall=bool(_OFFERS_RECALL.search(beside + leading))
+            or (incoming.kind == "summary" and self._abilities.summarises),
+            has_usage=usage is not None,
+            new_prefix=last.prefix not in ("", prefix),
+            outside_growth=size - last.prefix_tokens if last.prefix else 0,
+            thinking_is_optional="adaptive" in str(body.get("thinking")),
+            parent=incoming.parent,
+        )
+
+
+def incoming_from(
+    body: object, headers: Mapping[str, str], *, owner: str = "", is_count: bool = False
+) -> Incoming | None:
+    """Tells which conversation a request belongs to, and what it is for. None means that it is to be left alone.
+
+    `headers` are in lower case. Two conversations with different owners share nothing.
+    """
+    if not isinstance(body, dict) or any(body.get(name) for name in PROVIDERS_HISTORY):
+        return None
+    if not (history := next((name for name in ("messages", "input") if isinstance(body.get(name), list)), "")):
+        return None
+    session, agent = headers.get("x-claude-code-session-id", ""), headers.get("x-claude-code-agent-id")
+    name = f"{session}:{agent}" if session and agent else session or headers.get("thread-id", "")
+    parent = session if agent else headers.get("x-codex-parent-thread-id", "")
+    codex_kind = _CODEX_KIND.search(headers.get("x-codex-turn-metadata", ""))
+    said = headers.get("x-claude-code-request-class") or (codex_kind[1] if codex_kind else "")
+    is_turn = said in ("main", "subagent", "turn")
+    if not (is_turn and name):
+        if not (opening := _opening_of(body[history])):
+            return None
+        name = name or opening
+    kind = "aside" if is_count else "turn" if is_turn or not said else "summary" if said == "compaction" else "aside"
+    return Incoming(body, history, f"{_hash(owner)}/{name}" if owner else name, parent, kind)
+
+
+def _opening_of(messages: list[Any]) -> str:
+    """Returns a hash of the history up to its first result, which tells conversations apart. Empty if it has none."""
+    said: list[object] = []
+    try:
+        for row in (PROVIDERS.read(*each) for each in enumerate(messages)):
+            for block in row.blocks if isinstance(row, Row) else ():
+                said += [block.text, block.id, block.input, *(each.text for each in block.result_blocks())]
+                if block.type == "tool_result":
+                    return _hash(repr([each for each in said if each]))
+    except UNREADABLE as error:
+        raise InputError(f"A request has a message that we cannot read: {error}.") from None
+    return ""
+
+
+def _beside_the_history(body: Mapping[str, Any]) -> list[object]:
+    """Returns the tools and the system prompt, without Claude Code's line for billing, which changes."""
+    tools, system = body.get("tools") or [], body.get("system") or body.get("instructions") or []
+    tools = [each for each in tools if not (isinstance(each, dict) and each.get("defer_loading"))]
+    if isinstance(system, list):
+        system = [each for each in system if "x-anthropic-billing-header" not in str(each)[:80]]
+    return [tools, system]
+
+
+def _usage_of_newest_reply(opened: OpenSession[Any]) -> Usage | None:
+    """A gateway may report a usage so late that the history has had another reply since."""
+    steps = zip(reversed(opened.reader.steps), reversed(opened.reader.transcript), strict=True)
+    replies = (step.first.number for step, message in steps if message.role == "assistant")
+    newest, before = next(replies, -1), next(replies, -1)
+    return next((usage for row, usage in opened.last.usages.items() if before < row <= newest), None)
+
+
+def _first_row(reader: Reader) -> int:
+    return reader.steps[0].first.number if reader.steps else 0
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

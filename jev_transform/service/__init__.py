@@ -1,0 +1,1 @@
+"""The core beneath every way in. Start at `sessions.py`."""

@@ -1,0 +1,253 @@
+"""The activity file: what `status`, `log` and `doctor` report. No cut depends on it.
+
+Workers and the library write it. Of a conversation it holds only the title, with secrets masked.
+"""
+
+import json
+import time
+from typing import Any
+
+from msgspec import Struct, convert
+
+from jev_transform.config.environment import state_folder
+from jev_transform.outcome import Outcome
+from jev_transform.privacy.masking import masked
+from jev_transform.provider.model import LOCAL, Model, read_share, write_share
+from jev_transform.store.database import Database
+from jev_transform.store.housekeeping import ROWS_A_STEP
+from jev_transform.store.ledger import DAY_S
+from jev_transform.transcript.messages import well_formed
+
+MOST_EVENTS = 2000
+LONGEST_EVENT = 600
+LONGEST_TITLE = 200
+
+_FIRST = (
+    """CREATE TABLE IF NOT EXISTS sessions (
+        id TEXT PRIMARY KEY, host TEXT NOT NULL, seen REAL NOT NULL, model TEXT NOT NULL,
+        context_limit INTEGER NOT NULL, tokens INTEGER NOT NULL, hidden INTEGER NOT NULL, report TEXT NOT NULL,
+        requests INTEGER NOT NULL, commits INTEGER NOT NULL, unsent INTEGER NOT NULL, dollars REAL)""",
+    """CREATE TABLE IF NOT EXISTS events (
+        at REAL NOT NULL, session TEXT NOT NULL, level TEXT NOT NULL, text TEXT NOT NULL)""",
+    "CREATE TABLE IF NOT EXISTS hosts (name TEXT PRIMARY KEY, version TEXT NOT NULL, loaded REAL NOT NULL)",
+)
+_TITLES_AND_PRICES = (
+    "ALTER TABLE sessions ADD title TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE sessions ADD project TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE sessions ADD parent TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE sessions ADD waiting TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE sessions ADD fetched_back INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD saved_tokens INTEGER",
+    "ALTER TABLE sessions ADD refill_price REAL NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD list_prices INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD assumed TEXT NOT NULL DEFAULT '[]'",
+    "ALTER TABLE sessions ADD fetched_in_history INTEGER NOT NULL DEFAULT 0",
+)
+_SUMMARIES = (
+    "ALTER TABLE sessions ADD summaries_averted INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD summaries_in_history INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD token_rate REAL NOT NULL DEFAULT 1",
+    "ALTER TABLE sessions ADD refusals INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD read_again INTEGER",
+    "ALTER TABLE sessions ADD whole_window INTEGER NOT NULL DEFAULT 0",
+)
+MIGRATIONS = (_FIRST, _TITLES_AND_PRICES, _SUMMARIES)
+
+# A host may know the title only from the second request on, and may not repeat it.
+# The engine counts what was fetched back in the present history, which starts again after a summary.
+_NOTE_REQUEST = """
+    INSERT INTO sessions VALUES (
+        :id, :host, :seen, :model, :context_limit, :tokens, :hidden, :report, 1, :commits, :hidden, :dollars,
+        :title, :project, :parent, :waiting, :fetched_back, :saved_tokens, :refill_price, :list_prices, :assumed,
+        :fetched_back, :averted, :summaries, :rate, 0, :read_again, :whole_window)
+    ON CONFLICT DO UPDATE SET
+        seen = :seen, model = :model, context_limit = :context_limit, tokens = :tokens, hidden = :hidden,
+        report = :report, waiting = :waiting, refill_price = :refill_price, assumed = :assumed,
+        requests = requests + 1, commits = commits + :commits, unsent = unsent + :hidden,
+        dollars = coalesce(dollars + :dollars, dollars, :dollars),
+        saved_tokens = coalesce(saved_tokens, 0) + :saved_tokens,
+        fetched_back = fetched_back + max(0, :fetched_back - fetched_in_history), fetched_in_history = :fetched_back,
+        list_prices = max(list_prices, :list_prices), token_rate = :rate,
+        read_again = coalesce(read_again, 0) + :read_again, whole_window = :whole_window,
+        summaries_averted = summaries_averted + :averted, summaries_in_history = :summaries,
+        title = coalesce(nullif(:title, ''), title), project = coalesce(nullif(:project, ''), project),
+        parent = coalesce(nullif(:parent, ''), parent)"""
+
+
+class SessionActivity(Struct, frozen=True):
+    """One session. These names are also the fields of `status --json`."""
+
+    id: str
+    host: str = ""
+    seen: float = 0
+    """The time of its last request."""
+    model: str = ""
+    context_limit: int = 0
+    tokens: int = 0
+    """The size of the history in the last request."""
+    hidden: int = 0
+    """The tokens that cuts kept out of the last request."""
+    report: str = ""
+    requests: int = 0
+    commits: int = 0
+    """The number of requests in which new cuts were made."""
+    unsent: int = 0
+    """The tokens that cuts kept out, added up over all requests."""
+    dollars: float | None = None
+    """The saving, less the cost of refilling the cache and of fetching results back. None without prices."""
+    title: str = ""
+    project: str = ""
+    parent: str = ""
+    """For a subagent or a fork, the session that it came from."""
+    waiting: str = ""
+    """Why the last request got no new cut. Empty if it got one."""
+    fetched_back: int = 0
+    """The number of cut results that the model recalled or read again."""
+    saved_tokens: int | None = None
+    """The same saving as `dollars`, in uncached input tokens. None if only release 0.1.0 has seen the session."""
+    refill_price: float = 0
+    """What a million tokens cost extra when they have to be cached again, in dollars."""
+    list_prices: bool = False
+    """Some of `dollars` was worked out from a price list, because the host gave no prices."""
+    assumed: list[str] = []
+    """The facts about the model that had to be assumed."""
+    summaries_averted: int = 0
+    """How many more summaries the host would have written with no cuts. Both savings include what they would cost."""
+    token_rate: float = 1
+    """The provider's tokens for each one that we estimate."""
+    refusals: int = 0
+    """The number of calls that the write guard has refused."""
+    read_again: int | None = None
+    """For a local model, the tokens that its server had to read again after cuts."""
+    whole_window: int = 0
+    """The model's window, of which the host uses `context_limit`. Zero means unknown."""
+
+
+_SESSIONS = f"SELECT {', '.join(SessionActivity.__struct_fields__)} FROM sessions"
+
+
+class Event(Struct, frozen=True):
+    at: float
+    session: str
+    level: str
+    text: str
+
+
+class HostActivity(Struct, frozen=True):
+    name: str
+    version: str
+    loaded: float
+
+
+class Activity:
+    """Every method raises `LedgerError` when the file cannot be used."""
+
+    def __init__(self) -> None:
+        # It is written on every request, and losing the last few in a power cut does no harm.
+        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF"
+        self._database = Database(state_folder() / "activity.sqlite", MIGRATIONS, pragmas=pragmas, patience_ms=50)
+
+    def note_host(self, name: str, version: str) -> None:
+        with self._database.transaction() as db:
+            db.execute("INSERT OR REPLACE INTO hosts VALUES (?, ?, ?)", [name, version, time.time()])
+
+    def note_request(
+        self,
+        session: str,
+        host: str,
+        model: Model,
+        outcome: Outcome,
+        *,
+        title: str = "",
+        project: str = "",
+        parent: str = "",
+    ) -> None:
+        values = {
+            "id": session,
+            "host": host,
+            "seen": time.time(),
+            "title": masked(well_formed(title))[:LONGEST_TITLE],
+            "project": well_formed(project),
+            "parent": parent,
+            "model": model.id,
+            "context_limit": model.context_limit,
+            "whole_window": model.window,
+            "refill_price": (write_share(model) - read_share(model)) * model.input_price,
+            "list_prices": model.list_prices,
+            "assumed": json.dumps(model.assumed),
+            "tokens": outcome.tokens,
+            "hidden": outcome.hidden,
+            "report": outcome.report,
+            "waiting": "" if outcome.results_cut else str(outcome.reason),
+            "commits": outcome.freed > 0,
+            "fetched_back": outcome.fetched_back,
+            "summaries": outcome.summaries,
+            "rate": outcome.rate,
+            "read_again": outcome.read_again if model.family is LOCAL else None,
+        }
+        with self._database.transaction() as db:
+            before = db.execute("SELECT summaries_in_history FROM sessions WHERE id = ?", [session]).fetchone()
+            averted = _newly_averted(outcome, before[0] if before else 0)
+            saving = outcome.saving + averted * outcome.summary_cost
+            dollars = saving * model.input_price / 1e6 if model.input_price else None
+            db.execute(_NOTE_REQUEST, values | {"averted": averted, "saved_tokens": round(saving), "dollars": dollars})
+
+    def note_refusal(self, session: str) -> None:
+        with self._database.transaction() as db:
+            db.execute("UPDATE sessions SET refusals = refusals + 1 WHERE id = ?", [session])
+
+    def note_event(self, session: str, level: str, text: str) -> None:
+        text = masked(well_formed(text))[:LONGEST_EVENT]
+        with self._database.transaction() as db:
+            row = db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", [time.time(), session, level, text])
+            db.execute("DELETE FROM events WHERE rowid <= ?", [(row.lastrowid or 0) - MOST_EVENTS])
+
+    def forget(self, session: str) -> None:
+        with self._database.transaction() as db:
+            db.execute("DELETE FROM sessions WHERE id = ?", [session])
+            db.execute("DELETE FROM events WHERE session = ?", [session])
+
+    def clear_events(self) -> int:
+        """Returns how many there were."""
+        with self._database.transaction() as db:
+            return db.execute("DELETE FROM events").rowcount
+
+    def tidy(self, now: float | None, retention_days: int) -> bool:
+        """Deletes a few idle sessions, and returns whether there may be more. `now` is the ledger's `trusted_time`."""
+        if now is None or not retention_days:
+            return False
+        with self._database.transaction() as db:
+            query = "DELETE FROM sessions WHERE id IN (SELECT id FROM sessions WHERE seen < ? LIMIT ?)"
+            return db.execute(query, [now - retention_days * DAY_S, ROWS_A_STEP]).rowcount == ROWS_A_STEP
+
+    def sessions(self) -> list[SessionActivity]:
+        """Returns the sessions, the most recent first."""
+        with self._database.transaction() as db:
+            return [_session_in(row) for row in db.execute(f"{_SESSIONS} ORDER BY seen DESC")]
+
+    def session(self, name: str) -> SessionActivity | None:
+        with self._database.transaction() as db:
+            row = db.execute(f"{_SESSIONS} WHERE id = ?", [name]).fetchone()
+        return _session_in(row) if row else None
+
+    def events(self) -> list[Event]:
+        """Returns the events, the oldest first."""
+        with self._database.transaction() as db:
+            return [Event(*row) for row in db.execute("SELECT * FROM events ORDER BY rowid")]
+
+    def hosts(self) -> list[HostActivity]:
+        with self._database.transaction() as db:
+            return [HostActivity(*row) for row in db.execute("SELECT * FROM hosts ORDER BY name")]
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _session_in(row: tuple[Any, ...]) -> SessionActivity:
+    values = dict(zip(SessionActivity.__struct_fields__, row, strict=True))
+    return convert(values | {"assumed": json.loads(values["assumed"])}, SessionActivity, strict=False)
+
+
+def _newly_averted(outcome: Outcome, before: int) -> int:
+    """Returns the change in summaries averted. When the count falls, the host has written one after all."""
+    return max(1 if outcome.replaces_summary else -1, outcome.summaries - before)

@@ -1,0 +1,67 @@
+"""The Redis server of `JEV_STORE`. It has one value for each name, which is written by compare-and-set."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jev_transform.errors import LedgerError, SettingsError
+from jev_transform.store.ledger import DAY_S
+
+DEADLINE_S = 0.5
+REST_S = 2
+"""After a failure Redis is left alone for this long, so that requests do not each wait for it."""
+VERSION_BYTES = 16
+"""A value begins with a hash of its rest, so only this much has to be compared."""
+_COMPARE_AND_SET = f"""
+if redis.call('GETRANGE', KEYS[1], 0, {VERSION_BYTES - 1}) ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[2])
+if ARGV[3] ~= '0' then redis.call('EXPIRE', KEYS[1], ARGV[3]) end
+return 1"""
+
+
+class RedisStore:
+    """One Redis server. Every method raises `LedgerError` if it is down or slow."""
+
+    def __init__(self, url: str) -> None:
+        """Raises `SettingsError`. No message repeats the URL, since it may hold a password."""
+        try:
+            import redis
+            from redis.backoff import NoBackoff
+            from redis.retry import Retry
+        except ImportError:
+            raise SettingsError("JEV_STORE needs the redis extra: install jev-compaction[redis].") from None
+        try:
+            if not url.startswith(("redis://", "rediss://")):
+                raise ValueError
+            waits = {"socket_timeout": DEADLINE_S, "socket_connect_timeout": DEADLINE_S}
+            self._client = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **waits)
+        except ValueError:
+            raise SettingsError("JEV_STORE must be a URL that starts with redis:// or rediss://.") from None
+        self._failure, self._rests_until = redis.RedisError, 0.0
+
+    def read(self, name: str) -> bytes:
+        with self._reaching():
+            value = self._client.get(_key(name))
+        return value if isinstance(value, bytes) else b""
+
+    def write(self, name: str, value: bytes, in_place_of: bytes, retention_days: int) -> bool:
+        """Returns False, and writes nothing, if another process has changed the value since it was read."""
+        with self._reaching():
+            old = in_place_of[:VERSION_BYTES]
+            return bool(self._client.eval(_COMPARE_AND_SET, 1, _key(name), old, value, retention_days * DAY_S))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        failure = LedgerError("The Redis server of JEV_STORE is down or slow, or refuses us.")
+        if time.monotonic() < self._rests_until:
+            raise failure
+        try:
+            yield
+        except (self._failure, OSError):
+            self._rests_until = time.monotonic() + REST_S
+            raise failure from None
+
+
+def _key(name: str) -> str:
+    return f"jev-compaction:{hashlib.sha256(name.encode()).hexdigest()[:32]}"

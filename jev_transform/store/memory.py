@@ -1,0 +1,160 @@
+"""All of one conversation that can be recalled: the history, the host's own record, and what we have stored of it."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from jev_transform.errors import LedgerError
+from jev_transform.sessions.session import Session
+from jev_transform.store.archive import Hit, Original
+from jev_transform.store.ledger import Ledger
+from jev_transform.transcript.history import History, digest_of, reasoning_digest, text_digest, title_of
+from jev_transform.transcript.markers import ID_LENGTH, RECALL_TOOL, is_marked, recall_id_in
+from jev_transform.transcript.messages import Call, Kind, Message, Status, strings_in, well_formed
+
+SHORT_INPUT_CHARS = 100
+SAID, REASONING = -1, -2
+Place = tuple[int, int]
+"""A message's index, with a call's place in it or one of the two values above."""
+
+
+class Memory:
+    """Follows one session. Its index of what is not on disk is built in memory, at the first search."""
+
+    def __init__(self) -> None:
+        self._history, self._places = History(), dict[str, Place]()
+        self._placed = self._stored = self._indexed = 0
+        """How many messages of that history have their places noted, are on disk, and are in the index."""
+        self._on_disk: set[str] | None = None
+        self._dropped: dict[str, Original] = {}
+        self._index: Ledger | None = None
+        self._in_index: set[str] = set()
+
+    def store(self, session: Session, ledger: Ledger) -> None:
+        """Stores what is new in the history. Raises `LedgerError`."""
+        self._follow(session.history)
+        if self._stored < len(self._history.messages):
+            known = ledger.remembered(session.name) if self._on_disk is None else self._on_disk
+            if new := list(self._originals(self._stored, known)):
+                ledger.remember(session.name, new)
+            self._on_disk = known
+            known.update(each.digest for each in new)
+            self._stored = len(self._history.messages)
+
+    def hold_dropped(self, before: History, now: History) -> None:
+        """Keeps in memory what a summary has taken out of the history, for a session that stores nothing."""
+        kept = {digest for _, digest in _digests_in(now)}
+        self._follow(before)
+        self._dropped |= {each.id: each for each in self._originals(0, kept)}
+
+    def find(
+        self, name: str, session: Session, ledger: Ledger, record: Sequence[Message] | None
+    ) -> tuple[Original | None, Place | None]:
+        """Returns the text with this id, and its place in the host's record or else in the history."""
+        self._follow(session.history)
+        if record is None and (place := self._places.get(name)):
+            return _original_at(self._history.messages[place[0]], place[1], name), place
+        for at, message in enumerate(self._history.messages if record is None else record):
+            for own, digest in _digests(message):
+                call = message.calls[own] if own >= 0 else None
+                if digest.startswith(name) or (call and call.media and text_digest(call).startswith(name)):
+                    return _original_at(message, own, name), (at, own)
+        messages = [*self._history.messages, *(record or ())]
+        has_marker = any(recall_id_in(call.result) == name for message in messages for call in message.calls)
+        with suppress(LedgerError):
+            for original in ledger.originals(session.name, [name], of_any_session=has_marker):
+                return original, None
+        return self._dropped.get(name), None
+
+    def search(
+        self, words: Sequence[str], session: Session, ledger: Ledger, record: Sequence[Message] | None, most: int
+    ) -> list[Hit]:
+        """Returns the best texts among those that the model no longer sees."""
+        self._follow(session.history)
+        self._index = index = self._index or Ledger()
+        new = list(self._originals(max(self._indexed, self._stored), self._in_index))
+        new += [each for each in self._dropped.values() if each.digest not in self._in_index]
+        new += self._inherited(session, ledger) if session.abilities.loses_originals else ()
+        for message in record or ():
+            fresh = (each for each in _digests(message) if each[1] not in self._in_index)
+            new += [_original_at(message, own, digest) for own, digest in fresh if _is_new_text(message, own)]
+        index.remember("", new)
+        self._in_index.update(each.digest for each in new)
+        self._indexed = len(self._history.messages)
+
+        def is_wanted(digest: str) -> bool:
+            return not self._is_in_sight(digest[:ID_LENGTH], session)
+
+        hits = index.search("", words, is_wanted, most)
+        with suppress(LedgerError):  # What the host has can still be searched.
+            hits += ledger.search(session.name, words, is_wanted, most)
+        best = {hit.original.id: hit for hit in hits if hit.tier == min(each.tier for each in hits)}
+        return sorted(best.values(), key=lambda hit: hit.rank)[:most]
+
+    def _inherited(self, session: Session, ledger: Ledger) -> list[Original]:
+        """Returns the originals behind the markers that a fork began with, which are stored under its parent."""
+        names = {name for entry in session.history.marked if (name := recall_id_in(entry.call.result))}
+        with suppress(LedgerError):
+            names -= {digest[:ID_LENGTH] for digest in ledger.remembered(session.name) | self._in_index}
+            return list(ledger.originals(session.name, sorted(names), of_any_session=True))
+        return []
+
+    def _is_in_sight(self, name: str, session: Session) -> bool:
+        history = session.history
+        at, own = self._places.get(name, (-1, 0))
+        if at < history.live_from or at in session.applied.dropped:
+            return False
+        if own >= 0:
+            return history.by_message[at][own].key not in session.cuts and not history.messages[at].calls[own].cleared
+        return own == SAID or history.reasoning_keys[at] not in session.cuts
+
+    def _follow(self, history: History) -> None:
+        if history is not self._history:
+            self._history, self._places = history, {}
+            self._placed = self._stored = self._indexed = 0
+        self._places.update((digest[:ID_LENGTH], place) for place, digest in _digests_in(history, self._placed))
+        self._placed = len(history.messages)
+
+    def _originals(self, start: int, known: set[str]) -> Iterator[Original]:
+        for (at, own), digest in _digests_in(self._history, start):
+            if digest not in known and _is_new_text(self._history.messages[at], own):
+                yield _original_at(self._history.messages[at], own, digest)
+
+
+def original_of(call: Call, digest: str) -> Original:
+    arguments = (f"{name}:\n" + "\n".join(list(strings_in(each)) or [str(each)]) for name, each in call.input.items())
+    given = "" if call.kind is Kind.READ else "\n\n".join(arguments)
+    is_told = len(given) <= SHORT_INPUT_CHARS and call.kind not in (Kind.EDIT, Kind.TODO)
+    return Original(digest, title_of(call), well_formed(call.result), "" if is_told else well_formed(given))
+
+
+def _original_at(message: Message, own: int, digest: str) -> Original:
+    if own >= 0:
+        return original_of(message.calls[own], digest)
+    if own == REASONING:
+        return Original(digest, "your earlier reasoning", well_formed("\n".join(message.reasoning)))
+    who = "you" if message.role == "assistant" else "the host" if message.from_host else "the user"
+    return Original(digest, f"what {who} said", well_formed("\n".join(message.texts)))
+
+
+def _digests(message: Message, of_calls: Sequence[str] = ()) -> Iterator[tuple[int, str]]:
+    """Returns the place and the digest of each thing in a message that can be recalled."""
+    if any(map(str.strip, message.texts)):
+        said = "\0".join([message.role, *message.texts])
+        yield SAID, hashlib.sha256(said.encode(errors="replace")).hexdigest()[:32]
+    if any(message.reasoning):
+        yield REASONING, reasoning_digest(message)
+    for place, call in enumerate(message.calls):
+        if call.status is not Status.RUNNING and not is_marked(call.result):
+            yield place, of_calls[place] if of_calls else digest_of(call)
+
+
+def _digests_in(history: History, start: int = 0) -> Iterator[tuple[Place, str]]:
+    for at in range(start, len(history.messages)):
+        known = [entry.digest for entry in history.by_message[at]]
+        yield from (((at, own), digest) for own, digest in _digests(history.messages[at], known))
+
+
+def _is_new_text(message: Message, own: int) -> bool:
+    """An answer of `jev_recall` only repeats something else."""
+    return own < 0 or not message.calls[own].tool.endswith(RECALL_TOOL)

@@ -1,0 +1,179 @@
+"""The callback in a real LiteLLM proxy, with two workers and a real Redis."""
+
+import json
+import os
+import signal
+import time
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from itertools import cycle, islice, pairwise
+
+import pytest
+
+from jev_transform.service.redis_store import REST_S, VERSION_BYTES
+from tests.doubles.provider import history
+from tests.more.gateway import FORMATS, WINDOW, Agreeable, Conversation, LiteLLM
+from tests.more.servers import Redis
+
+pytestmark = pytest.mark.timeout(400)
+STEPS_TO_A_CUT = 16
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    with Redis(tmp_path_factory.mktemp("redis")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory, store):
+    env = {"JEV_STORE": store.url, "JEV_MODE": "room", "JEV_COMPACTION_DEBUG": "1"}
+    with Agreeable() as provider, LiteLLM(tmp_path_factory.mktemp("litellm"), provider, env) as running:
+        yield running
+
+
+@pytest.fixture
+def workers(gateway):
+    connections = gateway.connections()
+    yield connections
+    for each in connections.values():
+        each.close()
+
+
+def in_turns(conversation, workers, steps):
+    """Sends each request to the other worker, and streams every third."""
+    turns = enumerate(islice(cycle(workers.values()), steps))
+    return [conversation.step().send(client, stream=at % 3 == 2) for at, client in turns]
+
+
+def figures(gateway, sent):
+    return gateway.logged(sent.call_id)["jev_compaction"]
+
+
+def cuts_among(gateway, requests):
+    """Counts the cuts, and checks that every other request extends the one before."""
+    is_cut = [figures(gateway, each)["tokens_newly_cut"] > 0 for each in requests[1:]]
+    assert [not after.extends(before) for before, after in pairwise(requests)] == is_cut
+    return sum(is_cut)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_each_request_extends_the_last_between_cuts_whichever_worker_takes_it(gateway, workers, form):
+    requests = in_turns(Conversation(gateway, form), workers, 60)
+
+    assert {each.worker for each in requests} == set(workers)
+    assert 3 <= cuts_among(gateway, requests) <= 20
+    assert max(gateway.provider.tokens(each.body) for each in requests) < WINDOW
+    assert figures(gateway, requests[-1])["tokens_left_out"] > WINDOW
+    assert figures(gateway, requests[-1])["dollars_saved"]
+    assert not any("jev_compaction" in json.dumps(each.body) for each in requests)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("stream", [False, True])
+def test_usage_that_one_worker_saw_sets_the_size_for_the_other(gateway, workers, store, form, stream):
+    store.client.flushall()
+    one, other = workers.values()
+    conversation = Conversation(gateway, form)
+    first = conversation.step().send(one, stream)
+    deadline = time.monotonic() + 20
+    while not states_in(store)[0].get("usages") and time.monotonic() < deadline:
+        time.sleep(0.05)
+    conversation.step().send(other)
+
+    assert states_in(store)[0]["scale"]["usage"]["prompt"] == gateway.provider.tokens(first.body)
+
+
+def states_in(store):
+    return [json.loads(zlib.decompress(value[VERSION_BYTES:])) for value in store.values().values()]
+
+
+def test_two_requests_that_race_get_the_same_cuts(gateway, workers):
+    conversation, received = Conversation(gateway, "chat"), gateway.provider.requests
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(40):
+            conversation.step()
+            list(pool.map(conversation.post, workers.values()))
+    sent = [history(body) for body in received[conversation.name]]
+    # Two requests may reach the provider in either order, so the one with more cuts counts as the later.
+    sent = [each for at in range(0, 80, 2) for each in sorted(sent[at : at + 2], key=lambda own: -len(str(own)))]
+    changes = [(before, after) for before, after in pairwise(sent) if after[: len(before)] != before]
+
+    assert 2 <= len(changes) <= 13
+    assert all(len(str(after)) < len(str(before)) for before, after in changes), "a cut was lost"
+
+
+@pytest.mark.parametrize("header", ["x-claude-code-session-id", "thread-id", "x-no-session"])
+def test_two_keys_with_the_same_conversation_and_session_id_share_no_state(gateway, workers, store, header):
+    store.client.flushall()
+    one = Conversation(gateway, "anthropic", key="sk-one")
+    one.headers[header] = "the-same"
+    cut = next(each for each in (in_turns(one, workers, 1)[0] for _ in range(30)) if each.markers)
+    other = Conversation(gateway, "anthropic", key="sk-other")
+    other.name, other.headers, other.history = one.name, one.headers, deepcopy(one.history[:-6])
+
+    assert cut.history[:-6] != other.history
+    assert other.send(next(iter(workers.values()))).markers == 0
+    assert sorted(bool(state["cuts"]) for state in states_in(store)) == [False, True]
+
+
+def test_markers_name_recall_only_where_the_request_offers_it(gateway, workers):
+    tool = {"name": "mcp__jev__jev_recall", "input_schema": {"type": "object"}}
+    without, offering = (
+        in_turns(Conversation(gateway, "anthropic", **more), workers, STEPS_TO_A_CUT)[-1]
+        for more in ({}, {"tools": [tool]})
+    )
+
+    assert without.markers and "jev_recall" not in str(without.history)
+    assert str(offering.history).count('jev_recall "') == offering.markers > 0
+
+
+def test_no_original_result_is_written_anywhere(gateway, workers, store):
+    tool = {"name": "jev_recall", "input_schema": {"type": "object"}}
+    conversation = Conversation(gateway, "anthropic", tools=[tool])
+    assert in_turns(conversation, workers, STEPS_TO_A_CUT)[-1].markers
+    files = [each.read_bytes().decode(errors="replace") for each in gateway.folder.rglob("*") if each.is_file()]
+
+    assert not any("Line 45 of part" in each for each in [*files, str(states_in(store))])
+    assert not list(gateway.folder.rglob("*.sqlite"))
+
+
+def test_stopping_redis_fails_no_request_and_cuts_resume_by_themselves(gateway, workers, store):
+    conversation = Conversation(gateway, "chat")
+    before = in_turns(conversation, workers, STEPS_TO_A_CUT)
+    before += [conversation.send(client) for client in workers.values()]
+    store.stop()
+    try:
+        during = in_turns(conversation, workers, 12)
+    finally:
+        store.start()
+    time.sleep(REST_S)
+    after = in_turns(conversation, workers, 4)
+
+    assert before[-1].markers
+    assert cuts_among(gateway, [before[-1], *during]) == 0
+    assert cuts_among(gateway, [during[-1], *after]) >= 1
+    assert "Redis server of JEV_STORE is down" in gateway.log
+    assert Redis.PASSWORD not in gateway.log
+
+
+def test_request_that_we_cannot_read_goes_on_unchanged(gateway, workers):
+    conversation = Conversation(gateway, "chat").step()
+    conversation.history.append({"role": "tool", "tool_call_id": "never-made", "content": "A stray result."})
+
+    assert conversation.send(next(iter(workers.values()))).history[-1] == conversation.history[-1]
+
+
+def test_killed_worker_loses_no_cut(gateway, workers):
+    conversation = Conversation(gateway, "responses")
+    requests = in_turns(conversation, workers, STEPS_TO_A_CUT)
+    assert cuts_among(gateway, requests) >= 1
+    victim, survivor = workers
+    os.kill(victim, signal.SIGKILL)
+    requests += in_turns(conversation, {survivor: workers[survivor]}, 10)
+    replaced = gateway.connections()
+    requests += in_turns(conversation, replaced, 10)
+
+    assert len({each.worker for each in requests}) == 3
+    assert cuts_among(gateway, requests) >= 3
