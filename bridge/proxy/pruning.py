@@ -70,7 +70,7 @@ class Pruning:
 
     def tap(self, incoming: Incoming, headers: Mapping[str, str]) -> Tap:
         """Returns the reader for the response. Its usage is worked out with the conversation's next request."""
-        tap = Tap(headers, lambda call: _remember(self.callers, call, incoming.name))
+        tap = Tap(headers, partial(_remember, self.callers, value=incoming.name))  # It must not keep the body alive.
         if incoming.kind == "turn":
             _remember(self._taps, incoming.name, (len(incoming.messages), tap))
         return tap
