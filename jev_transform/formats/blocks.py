@@ -114,6 +114,8 @@ def marks_in(content: Any) -> dict[str, Any]:
 
 def stand_in(text: str, content: Any, block_type: str = "text") -> Any:
     """Returns what replaces a result's content: the text, with the content's mark and its unknown blocks."""
+    if isinstance(content, str):
+        return text
     unknown = unknown_in(content)
     marks = {} if marks_in(unknown) else marks_in(content)
     return [{"type": block_type, "text": text, **marks}, *unknown] if marks or unknown else text

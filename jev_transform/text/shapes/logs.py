@@ -10,10 +10,11 @@ FEWEST_LINES = 10
 LAST_LINES = 3
 LONGEST_LAST_LINE = 300
 SAMPLE_CHARS = 20_000
+LEVELS = ("TRACE", "DEBUG", "INFO", "NOTICE", "WARN", "WARNING", "ERROR", "FATAL")
 
+_END_OF_TIME = re.compile(r":\d\d:\d\d")
 _STAMP = re.compile(
-    r".{0,40}?(?:\d\d:\d\d:\d\d)|\W{0,3}(?:\d\S{0,30} )?\W?(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL)\b"
-    r"|.{0,40}\blevel=\w"
+    rf".{{0,40}}?\d\d:\d\d:\d\d|\W{{0,3}}(?:\d\S{{0,30}} )?\W?(?:{'|'.join(LEVELS)})\b|.{{0,40}}\blevel=\w"
 )
 # The status of a request is the one number that says what kind of line this is.
 _VARYING = re.compile(r'((?:" |status[=: ]|-> )[1-5]\d\d\b)|(?<![\w.:/-])[^\W\d]*+[\d/][\w.:/-]*+|\d++')
@@ -21,8 +22,11 @@ _VARYING = re.compile(r'((?:" |status[=: ]|-> )[1-5]\d\d\b)|(?<![\w.:/-])[^\W\d]
 
 def pieces(text: str) -> list[Piece] | None:
     """Divides a text in which most lines begin with a time or a level."""
+    start = uncoloured(text[:SAMPLE_CHARS])
+    if len(_END_OF_TIME.findall(start)) + sum(map(start.count, (*LEVELS, "level="))) < FEWEST_LINES:
+        return None  # This rules out most results at little cost.
     # The indented lines of a stack trace have no time.
-    sample = [line for line in uncoloured(text[:SAMPLE_CHARS]).split("\n") if line[:1].strip()]
+    sample = [line for line in start.split("\n") if line[:1].strip()]
     stamped = sum(_STAMP.match(line) is not None for line in sample)
     if stamped < FEWEST_LINES or 2 * stamped <= len(sample):
         return None

@@ -23,6 +23,7 @@ _BORDER = re.compile(r"[-=\u2500-\u2501\u2550]")
 _SPACES = re.compile(r" {2,}")
 _NOT_A_NAME = re.compile(r"[\x1b\t:;={}\"']|\(\Z|\A(?!\d{4}(?:-\d\d)?\Z)\d|(?:\S+ ){6}")
 """No column is called by a figure, a sentence or a piece of code."""
+_NOT_A_HEADER = re.compile(r"[:={}]")
 
 _Row = tuple[Piece, list[str]]
 
@@ -30,13 +31,19 @@ _Row = tuple[Piece, list[str]]
 def pieces(text: str) -> list[Piece] | None:
     """Divides a text that is mostly tables, with any one delimiter."""
     sample = text[:SAMPLE_CHARS]
-    lines = [line.strip() for line in sample.split("\n")]
     for delimiter in DELIMITERS:
-        # Most results are source code, which this rules out at little cost.
-        is_common = 3 * sum(delimiter in line[:-1] for line in lines) > len(lines)
-        if is_common and _divided(sample, delimiter):
+        if _may_divide(sample, delimiter) and _divided(sample, delimiter):
             return _divided(text, delimiter, ranks=True)
     return None
+
+
+def _may_divide(text: str, delimiter: str) -> bool:
+    """Most results are source code, which this rules out at little cost."""
+    fewest = (text.count("\n") + 1) / 3
+    if text.count(delimiter) <= fewest:
+        return False
+    rows = [line for line in map(str.strip, text.split("\n")) if delimiter in line[:-1]]
+    return len(rows) > fewest and (delimiter in DRAWN or not all(map(_NOT_A_HEADER.search, rows)))
 
 
 def _divided(text: str, delimiter: str, *, ranks: bool = False) -> list[Piece] | None:
