@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bridge.proxy import packing
+from bridge.proxy.bodies import Bodies
 from bridge.proxy.tap import Tap
 from bridge.proxy.upstream import Headers, Upstream
 from jev_transform.judges.waiting import off_the_loop
@@ -41,6 +42,7 @@ class Pruning:
         self.latest: dict[str, Outcome] = {}
         """Of each conversation, the outcome of its last turn without the edits."""
         self._taps: dict[str, tuple[int, Tap]] = {}
+        self._bodies = Bodies()
         self._windows: dict[str, tuple[float, int]] = {}
 
     async def read(self, path: str, headers: Mapping[str, str], data: bytes) -> Incoming | None:
@@ -48,7 +50,7 @@ class Pruning:
         if not path.endswith(ROUTES) or self.gateway.front_end.settings.compaction_disabled:
             return None
         try:
-            return await off_the_loop(partial(_read, path, headers, data))
+            return await off_the_loop(partial(_read, self._bodies, path, headers, data))
         except packing.TooLarge:
             raise
         except Exception as error:
@@ -96,10 +98,10 @@ class Pruning:
         return replace(model, window=window, context_limit=0) if window else model
 
 
-def _read(path: str, headers: Mapping[str, str], data: bytes) -> Incoming | None:
+def _read(bodies: Bodies, path: str, headers: Mapping[str, str], data: bytes) -> Incoming | None:
     text = packing.unpacked(data, headers.get("content-encoding", "").lower(), LARGEST_BODY)
     try:
-        body = msgspec.json.decode(text or b"")
+        body = bodies.decode(text or b"")
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
     incoming = incoming_from(body, headers, is_count=path.endswith("_tokens"))

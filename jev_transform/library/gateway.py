@@ -140,16 +140,18 @@ class Gateway:
         )
 
 
-def incoming_from(
-    body: object, headers: Mapping[str, str], *, owner: str = "", is_count: bool = False
-) -> Incoming | None:
+def history_field(body: object) -> str:
+    """Returns the name of the field in which a request lists its messages, or nothing."""
+    fields = body if isinstance(body, dict) else {}
+    return next((name for name in ("messages", "input") if isinstance(fields.get(name), list)), "")
+
+
+def incoming_from(body: Any, headers: Mapping[str, str], *, owner: str = "", is_count: bool = False) -> Incoming | None:
     """Tells which conversation a request belongs to, and what it is for. None means that it is to be left alone.
 
     `headers` are in lower case. Two conversations with different owners share nothing.
     """
-    if not isinstance(body, dict) or any(body.get(name) for name in PROVIDERS_HISTORY):
-        return None
-    if not (history := next((name for name in ("messages", "input") if isinstance(body.get(name), list)), "")):
+    if not (history := history_field(body)) or any(body.get(name) for name in PROVIDERS_HISTORY):
         return None
     session, agent = headers.get("x-claude-code-session-id", ""), headers.get("x-claude-code-agent-id")
     name = f"{session}:{agent}" if session and agent else session or headers.get("thread-id", "")
