@@ -5,7 +5,7 @@ The SDK's filter alone learns neither the session nor the usage, and cannot add 
 
 import inspect
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -30,6 +30,10 @@ with needs_extra("openai-agents"):
     from agents import (
         Agent,
         FunctionTool,
+        ModelRetrySettings,
+        ModelSettings,
+        RetryDecision,
+        RetryPolicyContext,
         RunConfig,
         RunHooks,
         Runner,
@@ -95,8 +99,9 @@ class JevRunner:
         _equip(agent)
         token = _current.set(hooks)
         try:
-            yield options | {"hooks": hooks, "run_config": replace(config, call_model_input_filter=hooks.filter)}
-        except Exception as error:  # The SDK has no way to try a changed request, but the next run is cut to fit.
+            config = replace(config, call_model_input_filter=hooks.filter, model_settings=hooks.settings)
+            yield options | {"hooks": hooks, "run_config": config}
+        except Exception as error:  # If this is a refusal for size, the next run is cut to fit.
             run.refused(error)
             raise
         finally:
@@ -112,6 +117,11 @@ class _Hooks(RunHooks[Any]):
         self._run, self._resuming = run, threading.Lock()
         self._config, self._hooks = config, hooks
         self._usage: Usage | None = None
+        self.settings = replace(config.model_settings or ModelSettings())
+        """The run's model settings. Their `retry` is set before each request, since it depends on the agent."""
+        self._prune: Callable[[], list[Any]] = list
+        self._sent: list[Any] = []
+        """How the newest request was pruned, and the SDK's own list of its items."""
         for name in vars(RunHooksBase):
             if name.startswith("on_") and name not in vars(_Hooks):
                 setattr(self, name, getattr(hooks, name))
@@ -119,6 +129,13 @@ class _Hooks(RunHooks[Any]):
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
         _equip(agent)
         await self._hooks.on_agent_start(context, agent)
+
+    async def on_llm_start(
+        self, context: Any, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        if _current.get() is self:
+            self._sent = input_items
+        await self._hooks.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: Any) -> None:
         spent = response.usage
@@ -131,7 +148,9 @@ class _Hooks(RunHooks[Any]):
     async def filter(self, data: CallModelData[Any]) -> ModelInputData:
         given = self._config.call_model_input_filter(data) if self._config.call_model_input_filter else data.model_data
         request = await given if inspect.isawaitable(given) else given
-        if _current.get() is not self:  # An agent that is called as a tool inherits the filter.
+        own_retry = self._config.model_settings.retry if self._config.model_settings else None
+        if _current.get() is not self:  # An agent that is called as a tool inherits the filter and the settings.
+            self.settings.retry = own_retry
             return request
         tools = [
             (tool.name, tool.description, tool.params_json_schema)
@@ -141,8 +160,20 @@ class _Hooks(RunHooks[Any]):
         outgoing = Outgoing(self._model_of(data.agent), tokens_beside(request.instructions or "", tools))
         if data.agent.mcp_servers:
             await in_thread(lambda: self._run.note_hints(_read_only_hints(data.agent)))
-        items = await in_thread(partial(self._run.pruned, request.input, outgoing, self._usage))
+        self._prune = partial(self._run.pruned, request.input, outgoing, self._usage)
+        items = await in_thread(self._prune)
+        has_own_retry = own_retry or data.agent.model_settings.retry
+        self.settings.retry = own_retry if has_own_retry else ModelRetrySettings(1, policy=self._after_refusal)
         return ModelInputData(items, request.instructions)
+
+    async def _after_refusal(self, failure: RetryPolicyContext) -> RetryDecision:
+        """The SDK sends the same list again without calling the filter, so the new cuts are made in that list."""
+        if await in_thread(partial(self._run.refused, failure.error)):
+            items = await in_thread(self._prune)
+            if items != self._sent:
+                self._sent[:] = items
+                return RetryDecision(retry=True, delay=0)
+        return RetryDecision(retry=False)
 
     def for_tools(self) -> Run:
         """Returns the run as of the request that led to a call."""

@@ -1,3 +1,4 @@
+import agents
 import pytest
 
 from tests.doubles.provider import Provider, history
@@ -19,10 +20,11 @@ def refusal(words):
     return Response(400, {"type": "error", "error": {"type": "invalid_request_error", "message": words}})
 
 
-@pytest.mark.parametrize("framework", [LangChain, PydanticAi])
-@pytest.mark.parametrize(("route", "mode"), [("anthropic", "sync"), ("chat", "async"), ("chat", "streamed")])
-def test_request_that_is_refused_for_its_size_is_cut_and_tried_again(framework, route, mode):
-    with Provider({"Go": [*reads(8), refusal(WORDS[route]), *reads(5, "more"), "Done."]}) as provider:
+@pytest.mark.parametrize("framework", [LangChain, PydanticAi, AgentsSdk])
+@pytest.mark.parametrize(("words", "mode"), [("anthropic", "sync"), ("chat", "async"), ("chat", "streamed")])
+def test_request_that_is_refused_for_its_size_is_cut_and_tried_again(framework, words, mode):
+    route = "responses" if (framework, words) == (AgentsSdk, "anthropic") else words
+    with Provider({"Go": [*reads(8), refusal(WORDS[words]), *reads(5, "more"), "Done."]}) as provider:
         framework(provider.url, route, ROOM).run("Go", mode)
     refused, *later = provider.requests["Go"][8:]
 
@@ -30,7 +32,7 @@ def test_request_that_is_refused_for_its_size_is_cut_and_tried_again(framework, 
     assert max(map(provider.tokens, later)) < WINDOW < provider.tokens(refused)
 
 
-@pytest.mark.parametrize("framework", [LangChain, PydanticAi])
+@pytest.mark.parametrize("framework", [LangChain, PydanticAi, AgentsSdk])
 @pytest.mark.parametrize(("words", "tries"), [(WORDS["chat"], 2), ("No such model.", 1)])
 def test_second_refusal_and_any_other_error_reach_the_program(framework, words, tries):
     with Provider({"Go": [*reads(8), *[refusal(words)] * 3]}) as provider, pytest.raises(Exception, match=words[-12:]):
@@ -39,9 +41,24 @@ def test_second_refusal_and_any_other_error_reach_the_program(framework, words, 
     assert len(provider.requests["Go"]) == 8 + tries
 
 
-def test_agents_sdk_cuts_the_run_after_a_refusal():
+def retrying(policy):
+    return agents.ModelSettings(retry=agents.ModelRetrySettings(2, {"initial_delay": 0}, policy))
+
+
+@pytest.mark.parametrize("as_tool", [False, True])
+def test_agents_sdk_follows_the_retry_settings_of_an_agent_that_has_its_own(as_tool):
+    script = {"Go": [refusal("Busy."), refusal("Busy."), "Done."], "Ask": [("coder", {"input": "Go"}), "Asked."]}
+    with Provider(script) as provider:
+        coder = AgentsSdk(provider.url, "chat", ROOM, model_settings=retrying(lambda _: True))
+        outer = AgentsSdk(provider.url, "chat", ROOM, tools=[coder.agent.as_tool("coder", "Writes code.")])
+        stored = outer.run("Ask") if as_tool else coder.run("Go")
+
+    assert len(provider.requests["Go"]) == 3 and "Done." in str(stored)
+
+
+def test_agent_with_its_own_retry_settings_is_cut_in_the_run_after_a_refusal():
     with Provider({"Go": [*reads(8), "Done.", refusal(WORDS["chat"]), "Done."]}) as provider:
-        agent = AgentsSdk(provider.url, "chat", ROOM)
+        agent = AgentsSdk(provider.url, "chat", ROOM, model_settings=retrying(lambda _: False))
         stored = agent.run("Go")
         with pytest.raises(Exception, match="maximum context length"):
             agent.run("On.", earlier=stored)
