@@ -1,7 +1,4 @@
-"""Decodes the JSON of requests. A client sends its whole history every time, so only what follows that is decoded.
-
-The messages that are reused are the same objects as before, which the core can also compare at no cost.
-"""
+"""Decodes the JSON of requests. A client sends its whole history every time, so only what follows that is decoded."""
 
 import secrets
 import threading
