@@ -32,7 +32,7 @@ def is_budget_due(session: Session, request: Request, room: Room, tuning: Tuning
 def select_for_budget(propose: Proposer, session: Session, request: Request, room: Room, tuning: Tuning) -> Selection:
     """Takes the least needed first: results, old reasoning, then folds."""
     budget, waiting = tuning.settings.budget, reasons.OverBudget(room.used, tuning.settings.budget)
-    growth, at_the_brim = room.used - session.pacing.budget_weighed_at, tuning.brim * budget < room.used <= budget
+    growth, at_the_brim = room.used - session.pacing.budget_weighed_at, room.near_budget and room.used <= budget
     if 0 <= growth < GROWTH_TO_WEIGH_AGAIN * budget and not at_the_brim:
         return Selection(waiting)
     wanted, least = room.used - tuning.budget_low_water * budget, tuning.budget_relief * room.used
@@ -47,7 +47,7 @@ def select_for_budget(propose: Proposer, session: Session, request: Request, roo
             break
     # Each cut loses the cache. A small one is made only at the brim, and only if the budget is then kept.
     left = room.used - tally.freed
-    is_lasting = left < (tuning.high_water - (0 if room.used > tuning.brim * budget else tuning.least_relief)) * budget
+    is_lasting = left < (tuning.high_water - (0 if room.near_budget else tuning.least_relief)) * budget
     if tally.freed < (tuning.least_budget_relief * budget if is_lasting else least):
         return Selection(waiting, weighed, pacing=replace(session.pacing, budget_weighed_at=room.used))
     return tally.selection(reasons.Budget(room.used, budget), weighed)

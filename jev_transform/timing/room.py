@@ -39,6 +39,7 @@ class Room(NamedTuple):
     heavy: bool
     """The request is near the most images or bytes that providers take."""
     near_budget: bool
+    """No summary follows if the budget is passed, so its cut waits for the brim. The session may end before then."""
 
     @property
     def is_needed(self) -> bool:
@@ -55,7 +56,7 @@ def room_state(session: Session, request: Request, tuning: Tuning) -> Room:
         aim = min(int(start / tuning.high_water), limit or start * 2)
     load = _load(session, request)
     short, critical = 0 < tuning.high_water * aim <= used, 0 < tuning.last_resort_water * limit <= used
-    near_budget = 0 < tuning.high_water * tuning.settings.budget <= used
+    near_budget = 0 < tuning.brim * tuning.settings.budget <= used
     return Room(used, limit, aim, short, critical, load, load.share() >= tuning.high_water, near_budget)
 
 

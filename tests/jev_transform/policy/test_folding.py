@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bridge.cli.parser import dispatch
 from jev_transform import Compactor
 from jev_transform.sessions.cuts import Abilities, Action
+from jev_transform.timing.room import SYSTEM_TOKENS
 from tests.jev_transform.builders import CLAUDE, FixedJudge, Talk, edit, filler, read, run, write
 from tests.jev_transform.integrations.scripts import warnings
 from tests.jev_transform.library import strict_provider as provider
@@ -134,6 +135,12 @@ def test_a_result_that_the_judge_wants_is_not_folded():
 def test_a_budget_is_kept_in_a_few_deep_cuts_however_large_the_window(budget, caplog):
     _, results, cuts = play(Compactor(model="gpt-5.4", settings={"JEV_BUDGET": budget}), 120, turn=1000)
     assert max(each.stats.tokens_after for each in results) < 20_000 and 2 <= cuts <= 12 and warnings(caplog) == []
+
+
+def test_with_a_warm_cache_nothing_is_cut_for_a_budget_until_its_brim():
+    _, results, _ = play(Compactor(model="gpt-5.4", settings={"JEV_BUDGET": "20k"}), 60, turn=1000)
+    first_cut = next(old for old, new in pairwise(results) if new.messages[: len(old.messages)] != old.messages)
+    assert 19_000 < first_cut.stats.tokens_after + SYSTEM_TOKENS < 20_000
 
 
 def test_from_half_of_the_budget_a_cold_cache_is_a_reason_to_go_down():
