@@ -98,6 +98,7 @@ def prune(data):
     return outcome.edits, as_lines(recording.rewrite(outcome.edits))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_a_spoilt_file_is_pruned_or_refused_and_never_crashes(name):
     sound = as_lines(SAMPLES[name]).encode()

@@ -58,6 +58,7 @@ def test_changes_that_do_not_fit_the_workers_copy_bring_a_request_for_everything
     assert replies[3]["edits"] == replies[1]["edits"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("megabytes", "answer"), [([0] * 200, "edits"), ([30, 1], "edits"), ([13, 13, 13, 1], "resend")]
 )

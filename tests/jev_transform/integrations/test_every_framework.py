@@ -31,6 +31,7 @@ from tests.paths import ROOT
 every_framework = pytest.mark.parametrize("framework", [LangChain, PydanticAi, AgentsSdk])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("framework", "route", "mode"),
     [

@@ -136,6 +136,7 @@ def play(seed, requests=80):
     return story.tally
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [range(start, start + 6) for start in range(0, 18, 6)])
 def test_no_request_is_refused_whatever_happens_to_the_history(seeds):
     tally = sum(map(play, seeds), Counter())

@@ -1,5 +1,6 @@
 import pickle
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ EVENTS = st.one_of(
 MODELS = st.sampled_from([CLAUDE, GPT, replace(GPT, context_limit=30_000), replace(CLAUDE, id="claude-opus-5-5")])
 
 
+@pytest.mark.slow
 @settings(deadline=None)
 @given(
     st.lists(EVENTS, min_size=12, max_size=40),

@@ -53,6 +53,7 @@ def test_every_detector_has_a_sample():
     assert SAMPLES.keys() == DETECTORS.keys() - NOT_A_SECRET
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 def test_what_a_detector_reports_is_hidden(name):
     before, form = SAMPLES[name]

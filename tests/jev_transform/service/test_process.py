@@ -28,6 +28,7 @@ every_framework = pytest.mark.parametrize("framework", [LangChain, PydanticAi, A
 HISTORY = [user(), *openai("truncate/a"), user()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [Compactor, LangChain, PydanticAi, AgentsSdk])
 def test_the_event_loop_goes_on_while_a_request_waits_for_the_ledger(way, caplog):
     """Only the loop can release the lock, so a request that blocked the loop would give up on the ledger."""
@@ -115,6 +116,7 @@ def test_children_that_are_forked_beside_a_busy_thread_make_their_cuts(judge):
         subprocess.run([sys.executable, "-c", FORKING], cwd=ROOT, env=env, check=True, timeout=120)
 
 
+@pytest.mark.slow
 @every_framework
 def test_a_jev_that_hangs_is_waited_for_once_in_a_process(framework):
     released = threading.Event()

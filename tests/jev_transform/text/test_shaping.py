@@ -33,6 +33,7 @@ def test_every_kept_line_is_the_original_one_at_the_place_that_the_counts_give(g
     assert at == len(lines)
 
 
+@pytest.mark.slow
 @settings(max_examples=30, deadline=None)
 @given(st.integers(0, 5000), st.sampled_from(FAILURES), st.integers(0, 3))
 def test_failure_line_anywhere_in_5000_lines_of_progress_survives_shaping(at, failure, style):

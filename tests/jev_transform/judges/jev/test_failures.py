@@ -197,6 +197,7 @@ def test_service_that_is_down_keeps_every_call():
     assert "cannot be reached" in asker.warnings[0]
 
 
+@pytest.mark.slow
 def test_dropped_connection_is_tried_twice_more():
     assert always(Response(0)) == (f"custom dropped the connection. {KEPT} {UNLESS_FULL}", 3)
 
@@ -272,6 +273,7 @@ def test_batches_run_together_up_to_the_cap_on_connections_that_are_reused():
     assert len({each.port for each in jev.received}) == 3
 
 
+@pytest.mark.slow
 def test_connection_that_is_refused_at_first_is_tried_again(monkeypatch):
     connect, refusals = anyio.connect_tcp, [ConnectionRefusedError()] * 2
 
