@@ -56,7 +56,7 @@ def results(body):
     blocks = [block for each in history(body) if isinstance(each.get("content"), list) for block in each["content"]]
     contents = [block["content"] for block in blocks if block["type"] == "tool_result"]
     contents += [each["content"] for each in history(body) if each.get("role") == "tool"]
-    contents += [each["output"] for each in history(body) if each.get("type") == "function_call_output"]
+    contents += [each["output"] for each in history(body) if each.get("type", "").endswith("_call_output")]
     return [each if isinstance(each, str) else "".join(part.get("text", "") for part in each) for each in contents]
 
 

@@ -29,10 +29,15 @@ class Recorder(Model):
         return super().respond(received)
 
     def _items(self, say):
-        """Codex takes an MCP tool's server as a namespace."""
+        """Codex takes an MCP tool's server as a namespace, and a script as plain text."""
         for item, *rest in super()._items(say):
             space, _, name = item.get("name", "").rpartition(".")
-            yield item | ({"name": name, "namespace": space} if space else {}), *rest
+            if name == "exec":
+                script = json.loads(item.pop("arguments"))
+                item |= {"type": "custom_tool_call", "input": script}
+                yield item, {"input": ""}, "custom_tool_call_input", script
+            else:
+                yield item | ({"name": name, "namespace": space} if space else {}), *rest
 
     def _responses(self, say, model, tokens):
         for event in super()._responses(say, model, tokens):
@@ -131,7 +136,7 @@ class Claude(Client):
 
 
 class Codex(Client):
-    name = "codex"
+    name, model_id = "codex", "gpt-5.5"
 
     def program(self):
         return next(PROGRAMS.glob("@openai/codex-*/vendor/*/bin/codex"))
@@ -139,7 +144,7 @@ class Codex(Client):
     def configure(self):
         self.env |= {"OWN_KEY": KEY}
         (self.home / ".codex/config.toml").write_text(
-            f"""model = "gpt-5.5"
+            f"""model = "{self.model_id}"
             model_provider = "own"
             chatgpt_base_url = "{self.model.url}/"
             check_for_update_on_startup = false
@@ -177,10 +182,10 @@ class Codex(Client):
         ]
 
     def read(self, name):
-        return Say(calls=[("exec_command", {"cmd": f"cat {name}"})])
+        return self.shell(f"cat {name}")
 
     def write(self, name):
-        return Say(calls=[("exec_command", {"cmd": f"echo From memory. > {name}"})])
+        return self.shell(f"echo From memory. > {name}")
 
     def recall(self, query):
         return Say(calls=[("mcp__jev.jev_recall", {"query": query})])
@@ -189,7 +194,20 @@ class Codex(Client):
         return Say(calls=[("multi_agent_v1.spawn_agent", {"message": task})])
 
     def wait(self):
-        return Say(calls=[("exec_command", {"cmd": "sleep 1"})])
+        return self.shell("sleep 1")
+
+    def shell(self, command):
+        return Say(calls=[("exec_command", {"cmd": command})])
+
+
+class CodexInCodeMode(Codex):
+    """Every newer model makes its calls from a script."""
+
+    model_id = "gpt-6.2-sol"
+
+    def shell(self, command):
+        script = f"const r = await tools.exec_command({{cmd: {json.dumps(command)}}}); text(r.output);"
+        return Say(calls=[("exec", script)])
 
 
 @pytest.fixture(params=[Claude, Codex])
@@ -202,6 +220,7 @@ def marker_id(body):
     return re.search(r'jev_recall "(\w{8})"', results(body)[0])[1]
 
 
+@pytest.mark.parametrize("client", [Claude, Codex, CodexInCodeMode], indirect=True)
 def test_a_cut_a_resume_a_refused_write_a_recall_and_broken_pruning(client):
     own_file = client.home / {"claude": ".claude/settings.json", "codex": ".codex/config.toml"}[client.name]
     before = own_file.read_bytes()
