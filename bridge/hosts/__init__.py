@@ -11,7 +11,7 @@ from jev_transform.errors import InputError
 from jev_transform.formats.dialects import Dialect
 from jev_transform.provider.model import Model
 from jev_transform.sessions.cuts import Abilities, Edit
-from jev_transform.store.recall import PageSize
+from jev_transform.transcript.markers import PageSize
 from jev_transform.transcript.messages import Message
 
 NAMES = {

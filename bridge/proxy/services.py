@@ -6,8 +6,7 @@ from typing import Any
 from bridge.proxy.pruning import Pruning
 from jev_transform.formats.blocks import plain
 from jev_transform.library.messages import recall, refusal
-from jev_transform.store.recall import PageSize
-from jev_transform.transcript.markers import RECALL_DESCRIPTION, RECALL_TOOL
+from jev_transform.transcript.markers import RECALL_DESCRIPTION, RECALL_TOOL, PageSize
 
 MCP_SERVER = "jev"
 MCP_VERSION = "2025-06-18"

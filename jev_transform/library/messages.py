@@ -25,9 +25,9 @@ from jev_transform.service.redis_store import RedisStore
 from jev_transform.service.sessions import OpenSession
 from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Pacing
-from jev_transform.store.recall import PageSize
 from jev_transform.timing.room import room_state
 from jev_transform.transcript.calls import make_call
+from jev_transform.transcript.markers import PageSize
 from jev_transform.transcript.messages import Status
 from jev_transform.tuning import Tuning
 

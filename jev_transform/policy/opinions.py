@@ -11,8 +11,8 @@ from jev_transform.judges import Candidate, Score
 from jev_transform.policy import reasons
 from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request, Trigger
-from jev_transform.sessions.cuts import Verdict
-from jev_transform.sessions.session import Opinion, Pacing, Session
+from jev_transform.sessions.cuts import Opinion, Verdict
+from jev_transform.sessions.session import Pacing, Session
 from jev_transform.transcript.history import Entry
 from jev_transform.transcript.messages import Message
 from jev_transform.tuning import Tuning

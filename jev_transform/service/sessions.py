@@ -26,8 +26,9 @@ from jev_transform.sessions.session import Session
 from jev_transform.store import bookkeeping, review
 from jev_transform.store.ledger import Ledger
 from jev_transform.store.memory import Memory
-from jev_transform.store.recall import PageSize, Recalled, Space, recall
+from jev_transform.store.recall import Recalled, Space, recall
 from jev_transform.transcript.history import title_of
+from jev_transform.transcript.markers import PageSize
 from jev_transform.transcript.messages import CHARS_PER_TOKEN, Call, Message, Usage, well_formed
 
 BYTES_OF_EMPTY_SESSION = 20_000

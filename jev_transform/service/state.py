@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from jev_transform.errors import InputError
 from jev_transform.policy import reasons
-from jev_transform.sessions.cuts import CutRecord
-from jev_transform.sessions.session import Opinion, Pacing, Scale
+from jev_transform.sessions.cuts import CutRecord, Opinion
+from jev_transform.sessions.session import Pacing, Scale
 from jev_transform.transcript.messages import Usage
 
 VERSION = 1

@@ -1,6 +1,7 @@
 """What is decided: verdicts, the cuts that the ledger stores, the edits that follow, and which a host can apply."""
 
 from enum import IntEnum, StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -124,3 +125,15 @@ class Abilities(Struct, frozen=True, kw_only=True):
 
 LAUNCHED_CLIENT = Abilities(keeps_record=False, measures_first=True, cuts_deeply=True)
 """Claude Code or Codex behind the proxy."""
+
+
+class Opinion(NamedTuple):
+    """What the judge said about a call."""
+
+    scores: tuple[float, float]
+    """`keep_call` and `keep_result`."""
+    shift: float
+    """What the call's rank among the judge's answers adds to the local estimate, in log odds."""
+    length: int
+    turn: int
+    """The number of messages, and of user turns, when the judge was asked."""

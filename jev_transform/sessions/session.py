@@ -4,7 +4,6 @@ The ledger holds the cuts. Everything else can be rebuilt from the messages.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,7 +13,7 @@ from jev_transform.evidence.roles import with_roles
 from jev_transform.evidence.signals import Signals
 from jev_transform.provider.model import LOCAL, Model
 from jev_transform.sessions.applied import apply_cuts
-from jev_transform.sessions.cuts import Abilities, Action, CutRecord, CutStatus
+from jev_transform.sessions.cuts import Abilities, Action, CutRecord, CutStatus, Opinion
 from jev_transform.sessions.meter import Meter
 from jev_transform.transcript.history import Entry, History, digest_in
 from jev_transform.transcript.messages import Message, Usage
@@ -48,18 +47,6 @@ class Pacing(Struct, frozen=True, kw_only=True):
     next_weighing: int = 0
     last_reason: object = None
     """The reason to wait that the last weighing found. It is repeated until the next one."""
-
-
-class Opinion(NamedTuple):
-    """What the judge said about a call."""
-
-    scores: tuple[float, float]
-    """`keep_call` and `keep_result`."""
-    shift: float
-    """What the call's rank among the judge's answers adds to the local estimate, in log odds."""
-    length: int
-    turn: int
-    """The number of messages, and of user turns, when the judge was asked."""
 
 
 class Scale(Struct, frozen=True):

@@ -13,8 +13,7 @@ from typing import Any
 
 from jev_transform.config.environment import state_folder
 from jev_transform.errors import LedgerError
-from jev_transform.sessions.cuts import Action, CutRecord, CutStatus
-from jev_transform.sessions.session import Opinion
+from jev_transform.sessions.cuts import Action, CutRecord, CutStatus, Opinion
 from jev_transform.store import archive, housekeeping
 from jev_transform.store.archive import Hit, Original
 from jev_transform.store.database import PATIENCE_MS, Database

@@ -11,7 +11,7 @@ from jev_transform.store.archive import Hit, Original
 from jev_transform.store.ledger import Ledger
 from jev_transform.store.memory import Memory, Place
 from jev_transform.store.words import folded, words_asked
-from jev_transform.transcript.markers import ID_LENGTH, parse_id
+from jev_transform.transcript.markers import ID_LENGTH, PageSize, parse_id
 from jev_transform.transcript.messages import CHARS_PER_TOKEN, Message, tokens_in
 
 MOST_WORDS = 32
@@ -24,13 +24,6 @@ WHOLE_SHARE = 0.25
 LINES_A_HIT = 3
 LINE_CHARS = 200
 NOTE_BYTES = 200
-
-
-class PageSize(NamedTuple):
-    """The most that a tool may return before the host cuts it short."""
-
-    bytes: int = 50_000
-    lines: int = 1_990
 
 
 class Recalled(NamedTuple):

@@ -1,6 +1,7 @@
 """The notes left where output was cut. A marker stands alone: it never points at another result."""
 
 import re
+from typing import NamedTuple
 
 from jev_transform.transcript.messages import ONLY_READS, Call, well_formed
 
@@ -22,6 +23,13 @@ _ID_AND_PAGE = re.compile(rf"([0-9a-f]{{{ID_LENGTH}}})(?:[: ](\d{{1,6}}))?")
 _PAGE = re.compile(r"\n\[jev: page (\d{1,6}) of (\d{1,6})[^\n]{0,80}\]\s*\Z")
 _MISSING = re.compile(r"(\d{1,12}) chars")
 _LONGEST_MARKER = 250
+
+
+class PageSize(NamedTuple):
+    """The most that a tool may return before the host cuts it short."""
+
+    bytes: int = 50_000
+    lines: int = 1_990
 
 
 def with_marker(kept: str, missing: int, call: Call, recall_id: str | None) -> str:

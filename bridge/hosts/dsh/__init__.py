@@ -20,8 +20,8 @@ from jev_transform.errors import InputError
 from jev_transform.formats.dialects import DSH
 from jev_transform.provider.model import Model
 from jev_transform.sessions.cuts import Abilities, Action, Edit
-from jev_transform.store.recall import PageSize
 from jev_transform.transcript.calls import make_call
+from jev_transform.transcript.markers import PageSize
 from jev_transform.transcript.messages import Call, Kind, Media, Message, Status, Usage
 
 USERS_WORDS = ("", "user", "user-question-reply", "user-approval", "goal", "agent-instructions", "skill-invocation")

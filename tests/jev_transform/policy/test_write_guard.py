@@ -11,10 +11,10 @@ from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.store import review
 from jev_transform.store.ledger import Original
-from jev_transform.store.recall import PageSize, page_of
+from jev_transform.store.recall import page_of
 from jev_transform.transcript.calls import make_call
 from jev_transform.transcript.history import title_of
-from jev_transform.transcript.markers import GAP
+from jev_transform.transcript.markers import GAP, PageSize
 from jev_transform.transcript.messages import Kind, Status
 from tests.jev_transform.builders import FixedJudge, Talk, edit, numbered, read, recall, run, source, tool, write
 

@@ -7,8 +7,9 @@ from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger, ledger_path
 from jev_transform.store.memory import Memory
-from jev_transform.store.recall import MOST_HITS, PageSize, Space, recall
+from jev_transform.store.recall import MOST_HITS, Space, recall
 from jev_transform.transcript.history import digest_of
+from jev_transform.transcript.markers import PageSize
 from jev_transform.transcript.messages import Message
 from tests.jev_transform.builders import filler, run
 from tests.jev_transform.library.chats import anthropic, user

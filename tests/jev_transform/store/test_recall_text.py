@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jev_transform.store.ledger import Original
-from jev_transform.store.recall import PageSize, page_of
-from jev_transform.transcript.markers import parse_id
+from jev_transform.store.recall import page_of
+from jev_transform.transcript.markers import PageSize, parse_id
 
 NOTE = re.compile(r'\n\[jev: page \d+ of \d+(?:; jev_recall "(.+)" gives the next)?\]\Z')
 
