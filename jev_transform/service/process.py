@@ -7,6 +7,7 @@ import time
 from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 from weakref import WeakSet, ref
 
@@ -62,7 +63,10 @@ class Service:
         """Starts the thread that lets idle sessions go from memory. Given settings, it expires stored ones too."""
         self._retention = retention or self._retention
         if not (self._housekeeper and self._housekeeper.is_alive()):
-            self._housekeeper = threading.Thread(target=_keep_house, args=[ref(self)], name="jev-tidy", daemon=True)
+            # Python 3.15 lets a weak reference with no callback reach an object whose files are already being closed.
+            gone: SimpleQueue[object] = SimpleQueue()
+            arguments = [ref(self, gone.put), gone]
+            self._housekeeper = threading.Thread(target=_keep_house, args=arguments, name="jev-tidy", daemon=True)
             self._housekeeper.start()
 
     def tidy(self) -> bool:
@@ -107,12 +111,15 @@ def tidy_before_exit() -> None:
             pass
 
 
-def _keep_house(owner: "ref[Service]") -> None:
-    time.sleep(FIRST_ROUND_S)
-    while each := owner():
+def _keep_house(owner: "ref[Service]", gone: SimpleQueue[object]) -> None:
+    pause = FIRST_ROUND_S
+    while True:
+        with suppress(Empty):
+            gone.get(timeout=pause)
+        if not (each := owner()):
+            return
         pause = BETWEEN_STEPS_S if each.tidy() else BETWEEN_ROUNDS_S
         del each  # A service that nobody else uses must not be kept alive by this thread.
-        time.sleep(pause)
 
 
 def _after_fork() -> None:

@@ -1,12 +1,14 @@
 """What all the sessions of one process share, and what they must not."""
 
 import asyncio
+import gc
 import json
 import os
 import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -14,6 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from jev_transform import Compactor
 from jev_transform.service.activity import Activity
+from jev_transform.service.process import FIRST_ROUND_S, Service
 from jev_transform.store.ledger import ledger_path
 from tests.doubles.jev import KEY, JevDouble
 from tests.doubles.provider import Provider, history
@@ -151,3 +154,25 @@ def test_a_request_that_stays_too_large_is_warned_of_once(framework, caplog):
             earlier = agent.run(prompt, earlier=earlier)
 
     assert ["still too large" in each for each in warnings(caplog)] == [True]
+
+
+@pytest.mark.slow
+def test_housekeeping_ends_with_its_service_and_never_uses_one_whose_files_are_closing():
+    tidied = []
+
+    class SlowToClose(Service):
+        def tidy(self):
+            tidied.append(True)
+
+        def __del__(self):
+            time.sleep(2 * FIRST_ROUND_S)
+
+    service = SlowToClose(0)
+    service.cycle = service
+    service.keep_house()
+    housekeeper = service._housekeeper
+    del service
+    gc.collect()
+    housekeeper.join(30)
+
+    assert not housekeeper.is_alive() and not tidied
