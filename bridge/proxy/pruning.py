@@ -19,8 +19,6 @@ from jev_transform.outcome import Outcome
 from jev_transform.provider.model import LOCAL, Model
 
 LARGEST_BODY = 64 * 2**20
-DEADLINE_S = 5
-"""After this long, and the time that Jev is allowed, a request goes out with the cuts of the one before."""
 ROUTES = (
     "/messages",
     "/messages/count_tokens",
@@ -61,9 +59,7 @@ class Pruning:
         """Returns the body with its cuts, or None if it has none."""
         front_end, model = self.gateway.front_end, await self._model_of(incoming, headers)
         try:
-            with anyio.move_on_after(
-                DEADLINE_S + (front_end.settings.total_timeout_ms / 1000 if front_end.judge else 0)
-            ):
+            with anyio.move_on_after(self.gateway.deadline_s):
                 return await off_the_loop(partial(self._prune, incoming, model, self._taps.pop(incoming.name, None)))
             front_end.log("warn", "Pruning took too long, so a request went on with no new cuts.")
         except Exception as error:

@@ -15,8 +15,6 @@ from jev_transform.provider.model import Model
 __all__ = ["callback"]
 
 CALL_TYPES = ("acompletion", "completion", "anthropic_messages", "aresponses")
-DEADLINE_S = 5
-"""After this long, and the time that Jev is allowed, a request goes on with the cuts of the one before."""
 MOST_PENDING = 10_000
 
 
@@ -43,8 +41,7 @@ class JevCallback(CustomLogger):  # type: ignore[misc]
                 getattr(user_api_key_dict, name, None) for name in ("api_key", "team_id", "user_id", "end_user_id")
             ]
             if incoming := await off_the_loop(partial(incoming_from, dict(data), headers, owner=repr(caller))):
-                jev_s = self._front_end.settings.total_timeout_ms / 1000 if self._front_end.judge else 0
-                with anyio.fail_after(DEADLINE_S + jev_s):
+                with anyio.fail_after(self._gateway.deadline_s):
                     messages = await self._pruned(incoming, data)
         except Exception as error:
             self._front_end.warn_of(error, "The request goes on with no new cuts.")

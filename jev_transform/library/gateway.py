@@ -29,6 +29,7 @@ from jev_transform.sessions.cuts import LAUNCHED_CLIENT, Abilities
 from jev_transform.transcript.markers import RECALL_TOOL
 from jev_transform.transcript.messages import Usage, tokens_in
 
+DEADLINE_S = 5
 PROVIDERS_HISTORY = ("previous_response_id", "conversation")
 _OFFERS_RECALL = re.compile(rf'"name":"[\w.-]*{RECALL_TOOL}"')
 _CODEX_KIND = re.compile(r'"request_kind": ?"(\w+)"')
@@ -66,6 +67,11 @@ class Gateway:
         self.front_end = front_end
         abilities = LAUNCHED_CLIENT if client_summarises else Abilities(keeps_record=False, summarises=False)
         self._abilities = replace(abilities, inherits=not has_many_callers)
+
+    @property
+    def deadline_s(self) -> float:
+        """How long `prune` may take, with the time that Jev is allowed. After that, use `with_stored_cuts`."""
+        return DEADLINE_S + (self.front_end.settings.total_timeout_ms / 1000 if self.front_end.judge else 0)
 
     def prune(self, incoming: Incoming, model: Model) -> tuple[list[Any] | None, Outcome]:
         """Returns the history with its cuts, or None if it has none. Raises `InputError` if it cannot be read."""
