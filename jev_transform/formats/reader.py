@@ -73,8 +73,13 @@ class Reader:
         if unchanged < max(len(rows), len(self._rows)):
             self._read_steps(rows, unchanged)
         self._rows, self._copies = rows, copies
+        if usage:
+            self.note_usage(usage)
+
+    def note_usage(self, usage: Usage) -> None:
+        """Takes the usage of the newest reply."""
         replies = (at for at in reversed(range(len(self.steps))) if self.transcript[at].role == "assistant")
-        if usage and (newest := next(replies, None)) is not None:
+        if (newest := next(replies, None)) is not None:
             self.usages[self.steps[newest].first.number] = usage
             self.transcript[newest] = replace(self.transcript[newest], usage=usage)
 

@@ -119,7 +119,7 @@ class Gateway:
         opened.catch_up()
         opened.reader.follow(messages)
         if usage := _usage_of_newest_reply(opened):
-            opened.reader.follow(messages, usage)
+            opened.reader.note_usage(usage)
         opened.follow(opened.reader.transcript)
         beside = msgspec.json.encode(_beside_the_history(body)).decode()
         leading = msgspec.json.encode(messages[: _first_row(opened.reader)]).decode()
