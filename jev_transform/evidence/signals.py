@@ -15,7 +15,16 @@ from jev_transform.evidence.files import NEVER, File, Files
 from jev_transform.evidence.instructions import Mentions, has_users_words
 from jev_transform.evidence.quotes import Names, lines_in, names_and_values_in, names_in, values_in, words_in
 from jev_transform.transcript.history import Entry, History
-from jev_transform.transcript.messages import ONLY_READS, Call, Kind, Message, Status, strings_in, written_in
+from jev_transform.transcript.messages import (
+    ONLY_READS,
+    Call,
+    Kind,
+    Message,
+    Status,
+    is_by_user,
+    strings_in,
+    written_in,
+)
 
 MOST_COPIES = 30
 LONGEST_ARGUMENT = 200
@@ -88,7 +97,7 @@ class Signals:
     def _note_writing(self, index: int, message: Message) -> None:
         arguments = (text for call in message.calls for text in _arguments(call) if len(text) <= LONGEST_ARGUMENT)
         spoken = "\n".join([*message.texts, *arguments])
-        by_user = message.role == "user" and not message.from_host
+        by_user = is_by_user(message)
         for word in set(words_in(spoken.lower())):
             self.said_words[word] = by_user or self.said_words.get(word, False)
         for name in (names_in(written_in(message)).keys() | values_in(spoken).keys()) - self._said:
@@ -100,7 +109,7 @@ class Signals:
             # Most of the text has no dot in it, and is much cheaper to leave out before the search for words.
             pieces = " ".join([piece for piece in text.split() if "." in piece])
             self.mentioned.update({word: index for word in _words(pieces) if "." in word})
-            if message.role == "user" and not message.from_host:
+            if by_user:
                 self.named_by_user.note(text)
             # Claude Code sends a skill's text as a message of its own, after the call.
             if message.from_host and any(each.call.kind is Kind.SKILL for each in self.history.by_message[index - 1]):

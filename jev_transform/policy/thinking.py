@@ -20,7 +20,7 @@ from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Action, CutRecord
 from jev_transform.sessions.session import Session
 from jev_transform.timing.room import Room
-from jev_transform.transcript.messages import Message
+from jev_transform.transcript.messages import Message, is_by_user
 
 
 def reason_to_wait(session: Session, request: Request, room: Room) -> Reason | None:
@@ -87,9 +87,7 @@ def required_again(session: Session, request: Request) -> set[str]:
 def first_reply_of_turn(session: Session) -> int:
     """Returns the index of the first reply after the user's newest prompt, or of the one that is to come."""
     messages = session.history.messages
-    prompts = (
-        at for at in reversed(range(len(messages))) if messages[at].role == "user" and not messages[at].from_host
-    )
+    prompts = (at for at in reversed(range(len(messages))) if is_by_user(messages[at]))
     after = range(next(prompts, -1) + 1, len(messages))
     return next((at for at in after if messages[at].role == "assistant"), len(messages))
 

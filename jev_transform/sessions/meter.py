@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from jev_transform.provider.model import LOCAL, Model
 from jev_transform.transcript.history import History
-from jev_transform.transcript.messages import ATTACHMENT_TOKENS, Message, Usage, tokens_in
+from jev_transform.transcript.messages import ATTACHMENT_TOKENS, Message, Usage, is_by_user, tokens_in
 
 LEAST_SAMPLE = 150
 """Over less text than this, the wrappers of a message would count for too much."""
@@ -47,7 +47,7 @@ class Meter:
         self._family_rate, changed = family_rate, []
         for index in range(self._read, len(history.messages)):
             message = history.messages[index]
-            if message.role == "user" and not message.from_host and not model.family.keeps_reasoning:
+            if is_by_user(message) and not model.family.keeps_reasoning:
                 changed += self._drop_reasoning(index, with_text=model.family is LOCAL)
             # The replies that a summary keeps follow it, but their usage is of the history before it.
             is_in_order = message.time is None or message.time >= self._newest_time

@@ -11,7 +11,7 @@ from jev_transform.evidence.signals import Signals
 from jev_transform.text.lines import line_at, start_of_line
 from jev_transform.transcript.history import Entry
 from jev_transform.transcript.markers import GAP
-from jev_transform.transcript.messages import Kind
+from jev_transform.transcript.messages import Kind, is_by_user
 
 _MODIFIERS = "export|default|pub|public|private|protected|static|async|abstract|final"
 _KEYWORDS = r"def|class|function\*?|func|fn|interface|type|enum|struct|trait|impl|export|CREATE TABLE|###{0,2}"
@@ -39,7 +39,7 @@ def outline(entry: Entry, signals: Signals, first: int, budget: int) -> set[int]
 
 def named_by_prompt(entry: Entry, signals: Signals, first: int, budget: int) -> set[int]:
     """Returns the lines from `first` on that hold a name or an id of the user's newest prompt, as far as they fit."""
-    prompts = (each for each in reversed(signals.history.messages) if each.role == "user" and not each.from_host)
+    prompts = (each for each in reversed(signals.history.messages) if is_by_user(each))
     named = names_and_values_in("\n".join(next((each.texts for each in prompts), ())))
     text, chosen = entry.call.result, set[int]()
     found = [offsets for name, offsets in names_and_values_in(text).items() if name in named] if named else []

@@ -190,6 +190,11 @@ def input_tokens(call: Call) -> int:
     return CALL_OVERHEAD_TOKENS + sum(map(tokens_in, strings_in(call.input)))
 
 
+def is_by_user(message: Message) -> bool:
+    """Tells whether the user wrote a message, and not the host in the user's role."""
+    return message.role == "user" and not message.from_host
+
+
 def prose_tokens(message: Message) -> int:
     """Returns the size of all that a message sends apart from its calls."""
     files = attachment_tokens(0, message.media) if message.media else 0

@@ -7,7 +7,7 @@ from jev_transform.judges import SimilarLines
 from jev_transform.judges.jev.batches import Budget, cost_of
 from jev_transform.judges.jev.state import INPUT_CHARS, Detail, Skeleton, jev_tokens
 from jev_transform.judges.jev.wire import REQUEST_OVERHEAD_TOKENS, Question, Reply, probability, questions_about_run
-from jev_transform.transcript.messages import Message
+from jev_transform.transcript.messages import Message, is_by_user
 
 SAMPLE_LINES = 8
 LINE_CHARS = 160
@@ -45,7 +45,7 @@ class TurnBudgets:
 
 
 def _turn_of(messages: Sequence[Message]) -> int:
-    return hash(tuple((each.time, each.texts) for each in messages if each.role == "user" and not each.from_host))
+    return hash(tuple((each.time, each.texts) for each in messages if is_by_user(each)))
 
 
 def samples_of(runs: Sequence[SimilarLines], skeleton: Skeleton, budget: Budget, chars_left: int) -> Samples:

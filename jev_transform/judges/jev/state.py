@@ -10,7 +10,7 @@ from itertools import accumulate
 from jev_transform.config.settings import Settings, names_in
 from jev_transform.privacy.masking import MASK, masked
 from jev_transform.privacy.names import Secrecy, secrecy_of
-from jev_transform.transcript.messages import Call, Message, well_formed
+from jev_transform.transcript.messages import Call, Message, is_by_user, well_formed
 
 GOAL_PROMPTS = 3
 INPUT_CHARS = 200
@@ -94,7 +94,7 @@ class Skeleton:
             return ["GOAL", f"- {self._text(self._settings.goal, FIXED_GOAL_CHARS)}"]
         if "user" in self._withheld or not self._settings.text_chars:
             return []
-        prompts = [each.texts for each in self._messages if each.role == "user" and each.texts and not each.from_host]
+        prompts = [each.texts for each in self._messages if is_by_user(each) and each.texts]
         chars = self._settings.text_chars
         return ["GOAL", *(f"- {self._text(' '.join(texts), chars)}" for texts in prompts[-GOAL_PROMPTS:])]
 
