@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from jev_transform.evidence.estimate import could_be_edited, estimate
 from jev_transform.evidence.files import NEVER
 from jev_transform.policy import guards, reasons, thinking
-from jev_transform.policy.opinions import current_opinion, may_ask, verdict_of
+from jev_transform.policy.opinions import current_opinion, judge_is_silent, verdict_of
 from jev_transform.policy.proposals import chance, most_freed
 from jev_transform.policy.records import record_of
 from jev_transform.request import Request
@@ -65,7 +65,7 @@ class Folder:
         """`reasoning` has the messages whose reasoning is about to go."""
         self._session, self._tuning, self._reasoning = session, tuning, reasoning
         self._cuts = {entry: cut for entry, cut in session.stand_ins() if cut} | dict(pending)
-        self._judge_is_silent = request.has_judge and not may_ask(session, request)
+        self._judge_is_silent = judge_is_silent(session, request)
         whole = (each for each in session.history.entries if each.call.status is Status.OK and each not in self._cuts)
         self._shown_whole = {
             path: each.message for each in whole if each.call.is_whole_file or _writes_all(each) for path in each.paths

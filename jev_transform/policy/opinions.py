@@ -72,6 +72,11 @@ def may_ask(session: Session, request: Request) -> bool:
     return not request.asked and (is_due or request.is_urgent or request.trigger is not Trigger.REQUEST)
 
 
+def judge_is_silent(session: Session, request: Request) -> bool:
+    """Tells whether there is a judge, but no more answers are to be had from it for this request."""
+    return request.has_judge and not may_ask(session, request)
+
+
 def current_opinion(session: Session, entry: Entry, tuning: Tuning) -> Opinion | None:
     """Returns what the judge said about this call, unless the conversation has moved on since."""
     opinion, history = session.opinions.get(entry.key), session.history

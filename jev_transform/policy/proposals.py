@@ -14,7 +14,7 @@ from jev_transform.evidence.data import is_data
 from jev_transform.evidence.estimate import Estimate, could_be_edited, estimate
 from jev_transform.evidence.files import NEVER
 from jev_transform.policy import guards, reasons
-from jev_transform.policy.opinions import current_opinion, may_ask, reason_of, verdict_of
+from jev_transform.policy.opinions import current_opinion, judge_is_silent, reason_of, verdict_of
 from jev_transform.policy.reasons import Reason
 from jev_transform.request import Request
 from jev_transform.sessions.cuts import CutRecord, Verdict
@@ -111,7 +111,7 @@ class Proposer:
     def __init__(self, session: Session, request: Request, entries: list[Entry], tuning: Tuning) -> None:
         self.entries = entries
         self._session, self._signals, self._tuning = session, session.signals, tuning
-        self._judge_is_silent = request.has_judge and not may_ask(session, request)
+        self._judge_is_silent = judge_is_silent(session, request)
         # With no hosted judge, JEV_KEEP_THRESHOLD scales the risk instead. Its default of 0.5 changes nothing.
         threshold = tuning.settings.keep_threshold
         self._scale = 1 if request.has_judge else max(threshold, 1e-9) / max(1 - threshold, 1e-9)
