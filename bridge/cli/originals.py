@@ -16,14 +16,13 @@ from jev_transform.sessions.session import Session
 from jev_transform.store import review
 from jev_transform.store.ledger import Ledger, ledger_path
 from jev_transform.store.memory import Memory
-from jev_transform.store.recall import MOST_HITS, best_lines, original_with
+from jev_transform.store.recall import LINES_A_HIT, MOST_HITS, best_lines, original_with
 from jev_transform.store.words import words_asked
 from jev_transform.transcript.markers import ID_LENGTH
 from jev_transform.transcript.messages import Message
 
 NEWEST = 5
 """Unless a session is named, so many of the newest are looked through."""
-LINES_A_HIT = 3
 
 
 def configure_search(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +44,7 @@ def search_command(arguments: argparse.Namespace) -> int:
     found = [
         (name, each.id, masked(each.title, secrets), [masked(line, secrets) for _, line in lines[:LINES_A_HIT]])
         for name, each in best
-        for lines in [best_lines(words, f"{each.text}\n{each.input}")]
+        for lines in [best_lines(words, each)]
     ]
     if arguments.json:
         show_json([dict(zip(("session", "id", "title", "lines"), each, strict=True)) for each in found])
@@ -69,7 +68,7 @@ def show_original(name: str, session: str | None, *, as_json: bool) -> None:
                 if as_json:
                     show_json({"session": each.id, "id": name, "input": original.input, "text": original.text})
                 else:
-                    say_text(f"{original.input}\n\nresult:\n{original.text}" if original.input else original.text)
+                    say_text(original.with_input)
                 return
     raise InputError(f"The original of {name} is neither in the host's record nor stored. Try --session SESSION.")
 

@@ -34,6 +34,11 @@ class Original(Struct, frozen=True):
     def id(self) -> str:
         return self.digest[:ID_LENGTH]
 
+    @property
+    def with_input(self) -> str:
+        """The text after its call's input, for a reader who does not have the call."""
+        return f"{self.input}\n\nresult:\n{self.text}" if self.input else self.text
+
 
 class Hit(NamedTuple):
     tier: int

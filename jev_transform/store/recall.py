@@ -53,8 +53,8 @@ def recall(
             return Recalled(lines_with(rest, original, _page_for(original, space).bytes))
         entry = session.history.by_id.get(wanted[0])
         cut = session.cuts.get(entry.key) if entry else None
-        if original.input and (not entry or (cut and (cut.fold or not cut.text))):  # The call itself has gone.
-            original = replace(original, text=f"{original.input}\n\nresult:\n{original.text}")
+        if not entry or (cut and (cut.fold or not cut.text)):  # The call itself has gone.
+            original = replace(original, text=original.with_input)
         fits = session.counted(tokens_in(original.text)) <= max(
             WHOLE_SHARE * space.limit, (space.limit - space.used) / 2
         )
@@ -111,14 +111,14 @@ def listing(words: Sequence[str], hits: Sequence[Hit], most_bytes: int) -> str:
     found = "match" if hits[0].tier < 2 else "have some of those words, and none has all"
     rows = [f"{len(hits)} earlier text(s) {found}. Call jev_recall with an id for the whole text, or add words to it."]
     for hit in (each.original for each in hits):
-        lines = islice(best_lines(words, f"{hit.text}\n{hit.input}"), LINES_A_HIT)
+        lines = islice(best_lines(words, hit), LINES_A_HIT)
         rows.append("\n    ".join([f"{hit.id}: {hit.title} ({len(hit.text)} chars)", *(line for _, line in lines)]))
     return _within(rows, most_bytes)
 
 
 def lines_with(query: str, original: Original, most_bytes: int) -> str:
     """Returns the lines of one text that have most of the words, each with its number."""
-    found = best_lines(words_asked(query)[:MOST_WORDS], f"{original.text}\n{original.input}", only_the_best=True)
+    found = best_lines(words_asked(query)[:MOST_WORDS], original, only_the_best=True)
     rows = [f"{number}: {line}" for number, line in found[:MOST_LINES]]
     heading = f"[jev: only the matching lines of {original.id}, by their numbers; {len(found)} match]"
     return _within([heading, *rows], most_bytes)
@@ -131,9 +131,9 @@ def _within(rows: list[str], most_bytes: int) -> str:
     )
 
 
-def best_lines(words: Sequence[str], text: str, *, only_the_best: bool = False) -> list[tuple[int, str]]:
+def best_lines(words: Sequence[str], original: Original, *, only_the_best: bool = False) -> list[tuple[int, str]]:
     """Returns the lines with the most words first. Of a long line, it is the part with its first match."""
-    found = []
+    found, text = [], f"{original.text}\n{original.input}"
     for number, (line, plain) in enumerate(zip(text.split("\n"), folded(text).split("\n"), strict=False), 1):
         if places := [at for at in map(plain.find, words) if at >= 0]:
             middle = min(places) * len(line) // len(plain)
