@@ -141,6 +141,10 @@ def _no_plugin(raw: Raw) -> NoReturn:
     raise InputError("There is no plugin for Codex. Only its saved sessions can be read.")
 
 
+def codex_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
 # Nearly every call hangs on a reasoning item, which OpenAI refuses without it, so no call is removed.
 HOST = Host(
     Abilities(actions=frozenset({Action.SHAPE, Action.TRUNCATE})),
@@ -151,5 +155,5 @@ HOST = Host(
     CODEX,
     advice="Codex gets this result under `jev-compaction run codex`.",
     runs_behind_proxy=True,
-    session_files=lambda: Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").glob("sessions/**/*.jsonl"),
+    session_files=lambda: codex_home().glob("sessions/**/*.jsonl"),
 )

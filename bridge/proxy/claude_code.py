@@ -21,6 +21,7 @@ USUAL_UPSTREAM = "https://api.anthropic.com"
 RESERVE = 33_000
 """The client summarises when this much of its window is left."""
 USUAL_WINDOW, NEWER_WINDOW, FIRST_WITH_NEWER = 200_000, 400_000, (5, 5)
+PROJECT_FILES = {"project": Path(".claude/settings.json"), "local": Path(".claude/settings.local.json")}
 PLUGIN = "Use the plugin instead: `jev-compaction install claude-code`."
 LOSES = "Behind a proxy, Claude Code has no Remote Control, and leaves out three beta features."
 
@@ -67,7 +68,7 @@ def launch(program: str, arguments: Sequence[str]) -> Launch:
     sources = take_option(others, ["--setting-sources"])[0][-1:] or ["user,project,local"]
     login, settings, context = _ask(program, take_option(others, ["--model"])[0][-1:], sources[0])
     layers = {each.source: each.settings.env for each in settings.sources or ()}
-    layers |= {name: _variables_in(path) for name, path in _project_files() if name in sources[0]}
+    layers |= {name: _variables_in(path) for name, path in PROJECT_FILES.items() if name in sources[0]}
     layers["own"] = msgspec.convert(own, _Settings).env
     order = [layers[name] for name in ("policySettings", "own", "local", "project", "userSettings") if name in layers]
 
@@ -147,10 +148,6 @@ def _control_in(line: bytes) -> _Control:
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(line, type=_Line).response
     return _Control()
-
-
-def _project_files() -> list[tuple[str, Path]]:
-    return [("project", Path(".claude/settings.json")), ("local", Path(".claude/settings.local.json"))]
 
 
 def _variables_in(path: Path) -> _Variables:

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Raw, Struct
 
+from bridge.hosts.codex import codex_home
 from bridge.install import own_worker
 from bridge.proxy.hook import GUARD_VARIABLE
 from bridge.proxy.launch import ASKING_S, Launch, take_option
@@ -155,11 +156,10 @@ def _ask(program: str, overrides: Sequence[str], folders: Sequence[str]) -> tupl
 
 def _profile_of(arguments: Sequence[str]) -> list[str]:
     """Returns what the chosen profile says of the provider and the window, since `app-server` takes no profile."""
-    folder = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
     overrides = []
     for name in take_option(arguments, ["-p", "--profile"])[0][-1:]:
         try:
-            profile = tomllib.loads((folder / f"{name}.config.toml").read_text("utf-8-sig"))
+            profile = tomllib.loads((codex_home() / f"{name}.config.toml").read_text("utf-8-sig"))
         except (OSError, ValueError) as error:
             raise InputError(f"Codex's profile {name} cannot be read: {error}.") from None
         values = {key: profile[key] for key in _Config.__struct_fields__ if isinstance(profile.get(key), str | int)}

@@ -173,8 +173,7 @@ class OpenSession(Generic[Reader]):
 
     def load(self, state: State) -> None:
         """Carries on from exported state, in addition to what the ledger has. Raises `InputError` if it is damaged."""
-        self.last, self.session.pacing = replace(state, cuts=[], opinions={}), state.pacing
-        self.session.opinions, self.session.scale = dict(state.opinions), state.scale
+        self._take_all_but_cuts(state)
         self.session.has_bound_thinking |= state.has_bound_thinking
         self.session.meter = Meter(self.session.history, state.scale.rate)
         self.session.set_records({cut.key: cut for cut in state.cuts})
@@ -209,11 +208,14 @@ class OpenSession(Generic[Reader]):
         """Takes this state in place of all that the session has."""
         session = self.session
         if state.cuts == [replace(cut, lineage="") for cut in session.records.values()]:
-            self.last, session.pacing = replace(state, cuts=[], opinions={}), state.pacing
-            session.opinions, session.scale = dict(state.opinions), state.scale
+            self._take_all_but_cuts(state)
             return
         self._ledger, session.ledger_version, session.has_restarted = Ledger(), None, True
         self.load(state)
+
+    def _take_all_but_cuts(self, state: State) -> None:
+        self.last, self.session.pacing = replace(state, cuts=[], opinions={}), state.pacing
+        self.session.opinions, self.session.scale = dict(state.opinions), state.scale
 
     @property
     def _roles(self) -> Roles:

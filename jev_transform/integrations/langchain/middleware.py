@@ -16,6 +16,7 @@ from langgraph.types import Command
 
 from jev_transform.config.environment import Overrides, with_tools
 from jev_transform.config.settings import Role
+from jev_transform.formats.reader import MESSAGES_WITH_MARKS
 from jev_transform.formats.usage import cache_life_asked
 from jev_transform.integrations.langchain.messages import MESSAGES
 from jev_transform.integrations.runs import SERVER_SIDE_HISTORY, Run, tokens_beside
@@ -173,7 +174,7 @@ def _outgoing(request: ModelRequest[Any]) -> Outgoing:
     options = [
         request.model_settings,
         getattr(model, "model_kwargs", None),
-        *(each.content for each in request.messages[-4:]),
+        *(each.content for each in request.messages[-MESSAGES_WITH_MARKS:]),
     ]
     known = Model(
         id=name,
