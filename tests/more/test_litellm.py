@@ -15,6 +15,7 @@ from jev_transform.service.redis_store import REST_S, VERSION_BYTES
 from tests.doubles.provider import history
 from tests.more.gateway import FORMATS, WINDOW, Agreeable, Conversation, LiteLLM
 from tests.more.servers import Redis
+from tests.plugin_shim.driver import wait_until
 
 pytestmark = pytest.mark.timeout(400)
 STEPS_TO_A_CUT = 16
@@ -77,9 +78,7 @@ def test_usage_that_one_worker_saw_sets_the_size_for_the_other(gateway, workers,
     one, other = workers.values()
     conversation = Conversation(gateway, form)
     first = conversation.step().send(one, stream)
-    deadline = time.monotonic() + 20
-    while not states_in(store)[0].get("usages") and time.monotonic() < deadline:
-        time.sleep(0.05)
+    wait_until(lambda: states_in(store)[0].get("usages"))
     conversation.step().send(other)
 
     assert states_in(store)[0]["scale"]["usage"]["prompt"] == gateway.provider.tokens(first.body)

@@ -5,22 +5,12 @@ import shutil
 
 import pytest
 
-from bridge.cli.parser import dispatch
 from jev_transform.service.activity import LONGEST_EVENT, MOST_EVENTS, Activity
 from jev_transform.service.switches import Switches
 from jev_transform.store.ledger import ledger_path
 from tests.paths import ROOT
 from tests.plugin_shim.driver import wait_until
 from tests.plugin_shim.messages import SECRET, chat, command, commands, conversation, cut_ids, prompt, texts
-
-
-@pytest.fixture
-def said(capsys):
-    def run_here(*arguments, status=0):
-        assert dispatch(list(arguments)) == status
-        return "".join(capsys.readouterr())
-
-    return run_here
 
 
 def test_status_shows_each_cut_and_a_saving_that_is_negative_until_the_rewrite_has_paid_off(start, said):

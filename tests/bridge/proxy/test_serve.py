@@ -9,7 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count, pairwise
+from itertools import count
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -23,8 +23,9 @@ from jev_transform.service.activity import Activity
 from jev_transform.store.ledger import ledger_path
 from tests.bridge.cli.running import run
 from tests.bridge.proxy.serving import serve
-from tests.doubles.provider import Provider, history, results
+from tests.doubles.provider import Provider, results
 from tests.jev_transform.builders import filler
+from tests.jev_transform.integrations.scripts import breaks
 from tests.jev_transform.library import chats
 
 LIMIT = {"JEV_CONTEXT_LIMIT": "20000"}
@@ -139,8 +140,7 @@ def test_the_official_sdks_stay_under_the_limit_by_the_providers_own_count(throu
                 messages += through(url, messages, stream)
 
     for name, requests in provider.requests.items():
-        cuts = sum(history(new)[: len(history(old))] != history(old) for old, new in pairwise(requests))
-        assert 0 < cuts < 5 and max(map(provider.tokens, requests)) < 30_000
+        assert 0 < len(breaks(requests)) < 5 and max(map(provider.tokens, requests)) < 30_000
         assert "run the tool again" in results(requests[-1])[0] and json.dumps(requests).count(name) > 50
     assert "Bob" not in json.dumps(provider.requests["Alice"]) and len(Activity().sessions()) == 2
 
