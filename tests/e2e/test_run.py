@@ -313,6 +313,18 @@ def test_the_exit_status_is_the_clients(client):
     assert through.returncode == direct.returncode != 0 and b"--no-such-flag" in through.stderr
 
 
+def test_the_end_of_one_launch_leaves_another_running(client):
+    ended = []
+
+    def launch_another(body):
+        command = [WORKER, "run", client.name, "--no-such-flag"]
+        ended.append(subprocess.run(command, cwd=client.project, env=client.env, capture_output=True))
+        return client.read("file0.log")
+
+    *_, last = client.run("Read the files.", [*client.reads(range(12)), launch_another, Say("Done.")])
+    assert b"--no-such-flag" in ended[0].stderr and "[jev:" in results(last)[0] and len(results(last)) == 13
+
+
 def test_a_provider_that_we_cannot_relay_is_declined(client):
     command = [WORKER, "run", client.name, *["--oss"] * (client.name == "codex")]
     done = subprocess.run(

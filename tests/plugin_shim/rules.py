@@ -31,6 +31,7 @@ class Rules:
     def _check_messages(self, history, sent, pinned):
         by_id = {message["info"]["id"]: message for message in sent}
         assert [message["info"] for message in sent] == [m["info"] for m in history if m["info"]["id"] in by_id]
+        _check_that_reasoning_goes_only_after_a_cut(history, sent)
         for at, message in enumerate(history):
             is_pinned = at == 0 or at >= len(history) - pinned
             outgoing = by_id.get(message["info"]["id"])
@@ -66,6 +67,13 @@ def results(messages):
 def _is_bound(part):
     """Signed reasoning is taken to be bound to the history before it, so a cut there leaves it out."""
     return part["type"] == "reasoning" and bool(part.get("metadata"))
+
+
+def _check_that_reasoning_goes_only_after_a_cut(history, sent):
+    by_id = {part["id"]: part for message in sent for part in message["parts"]}
+    changed = (part for message in history for part in message["parts"] if by_id.get(part["id"]) != part)
+    first = next((part for part in changed if part["type"] not in SCAFFOLDING[:2]), None)
+    assert not first or not _is_bound(first), "reasoning was left out with no cut before it"
 
 
 def _in_flight(part):

@@ -6,6 +6,7 @@ import re
 import socket
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,11 +15,13 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import anthropic
+import anyio
 import httpx
 import openai
 import pytest
 import zstandard
 
+from bridge.proxy.upstream import Upstream
 from jev_transform.service.activity import Activity
 from jev_transform.store.ledger import ledger_path
 from tests.bridge.cli.running import run
@@ -145,6 +148,23 @@ def test_the_official_sdks_stay_under_the_limit_by_the_providers_own_count(throu
     assert "Bob" not in json.dumps(provider.requests["Alice"]) and len(Activity().sessions()) == 2
 
 
+def test_the_saving_goes_by_the_providers_count_and_pays_for_each_refill():
+    def tokens_of_each_request(**settings):
+        script = {"Go": [("read_file", {"path": f"n{n}"}) for n in range(20)]}
+        with Provider(script, chars_per_token=2) as provider, serve(provider.url, **settings) as url:
+            messages = [chats.user("Go")]
+            for _ in range(20):
+                messages += through_anthropic(url, messages, stream=False)
+        return list(map(provider.tokens, provider.requests["Go"]))
+
+    whole = tokens_of_each_request(JEV_COMPACTION_DISABLED="1")
+    sent = tokens_of_each_request(JEV_CONTEXT_LIMIT="30000")
+    [session] = Activity().sessions()
+
+    assert session.hidden == pytest.approx(whole[-1] - sent[-1], rel=0.05) != 0
+    assert session.saved_tokens < 0 < session.unsent  # In so small a window, refills cost more than the cuts save.
+
+
 @pytest.mark.parametrize("method", ["GET", "POST", "PUT", "DELETE", "HEAD"])
 def test_every_method_path_query_and_header_goes_to_the_users_own_upstream_and_back(far, method):
     far.answer = lambda handler: handler.whole(
@@ -262,6 +282,27 @@ def test_a_chunk_is_not_held_and_a_stream_that_breaks_upstream_breaks_for_the_cl
         seen.set()
         with pytest.raises(httpx.RemoteProtocolError):
             next(chunks)
+
+
+def test_a_stream_may_outlast_the_longest_silence_but_not_fall_silent(far, monkeypatch):
+    monkeypatch.setattr("bridge.proxy.upstream.SILENCE_S", 2)
+    received = []
+
+    def answer(handler):
+        handler.begin_stream()
+        for _ in range(30):
+            handler.chunk(b".")
+            time.sleep(0.1)
+
+    async def read():
+        response = await Upstream(far.url).send("POST", "/v1/messages", "", [], b"{}")
+        async for chunk in response.aiter_raw():
+            received.append(chunk)
+
+    far.answer = answer
+    with pytest.raises(httpx.ReadTimeout):
+        anyio.run(read)
+    assert b"".join(received) == b"." * 30
 
 
 def test_a_client_that_gives_up_before_the_first_byte_ends_the_upstreams_request(far):

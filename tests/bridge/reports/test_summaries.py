@@ -73,16 +73,20 @@ def test_a_local_model_is_reported_in_tokens_read_again_and_not_in_dollars(capsy
     assert "summaries averted" in text and "saving" not in (text + capsys.readouterr().out).lower()
 
 
-def test_a_refusal_shows_in_the_log_in_status_and_in_the_panel(capsys):
+@pytest.mark.parametrize(
+    ("name", "kind", "field"),
+    [("send_mail", Kind.OTHER, "body"), ("write", Kind.EDIT, "content"), ("edit", Kind.EDIT, "newString")],
+)
+def test_a_refusal_shows_in_the_log_in_status_and_in_the_panel(name, kind, field, capsys):
     opened, talk = opened_in("pi"), Talk()
     opened.front_end.keeps_records = True
     for number in range(24):
         talk.step(run(f"job {number}", filler(3000)))
     stand_in = prune(opened, talk, model=CLAUDE, trigger=Trigger.FORCED).edits[0].text
-    assert opened.refusal(make_call("send_mail", Kind.OTHER, {"body": stand_in}, Status.RUNNING))
+    assert opened.refusal(make_call(name, kind, {"filePath": "notes.txt", field: stand_in}, Status.RUNNING))
 
     for command, words in (
-        (["log"], "Refused send_mail"),
+        (["log"], f"Refused {name}"),
         (["status"], "1 write refused"),
         (["status", "chat"], "refused 1 call"),
         (["panel", "chat"], "1 write refused"),

@@ -174,3 +174,12 @@ def test_recall_reaches_behind_the_summarisers_summary():
     *_, before, after = provider.requests["Go"]
 
     assert "src/0.txt" not in str(before) and "line 0 of src/0.txt" in results(after)[-1]
+
+
+@pytest.mark.parametrize("profile", [{"max_input_tokens": WINDOW}, None])
+def test_a_model_with_no_name_is_cut_for_the_window_in_its_profile_or_else_gets_one_warning(profile, caplog):
+    with Provider({"Go": [*reads(30), "Done."]}) as provider:
+        LangChain(provider.url, model_options={"model": "", "profile": profile}).run("Go")
+
+    assert (max(map(provider.tokens, provider.requests["Go"])) < WINDOW) is bool(profile)
+    assert ["JEV_CONTEXT_LIMIT" in each for each in warnings(caplog)] == ([] if profile else [True])

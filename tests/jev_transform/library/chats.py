@@ -14,7 +14,7 @@ class ByPath:
     """Gives each call the verdict that its path starts with."""
 
     async def score(self, messages, candidates):
-        return {each.number: SCORES[each.call.input["path"].partition("/")[0]] for each in candidates}
+        return {each.number: SCORES[each.call.input.get("path", "keep").partition("/")[0]] for each in candidates}
 
 
 def judged(messages, settings=AT_ONCE, **more):

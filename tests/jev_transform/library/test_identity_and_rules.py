@@ -125,9 +125,9 @@ OUTPUT = {"type": "custom_tool_call_output", "call_id": "c", "output": "tick"}
     ],
 )
 def test_unusual_items_of_the_responses_api_are_passed_on(items):
-    sent = judged([user(), *items, *responses("truncate/a"), user()]) if "custom_tool_call'" not in str(items) else None
+    sent = judged([user(), *items, *responses("truncate/a"), user()])
     assert compact_messages([user(), *items]).messages == [user(), *items]
-    assert sent is None or (sent.messages[1 : len(items) + 1] == items and "[jev:" in str(sent.messages))
+    assert sent.messages[1 : len(items) + 1] == items and "[jev:" in str(sent.messages)
 
 
 def test_a_call_that_is_removed_takes_all_of_its_outputs_along():
@@ -152,7 +152,14 @@ def test_a_cut_never_passes_to_a_look_alike_when_the_beginning_is_dropped(step, 
     assert repr(LONG * 3) in str(compactor.compact([user("A summary."), *new, user()]).messages)
 
 
-@pytest.mark.parametrize("change", [lambda history: [user("A summary."), *history[21:]], lambda history: history[:9]])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda history: [user("A summary."), *history[21:]],
+        lambda history: history[:9],
+        lambda history: [history[0], *history[25:]],
+    ],
+)
 def test_old_cuts_never_take_the_newest_replys_thinking_even_where_it_has_no_text(change):
     history, compactor = [user()], Compactor(model="claude-opus-4-8", settings={"JEV_CONTEXT_LIMIT": 30_000})
     for number in range(14):
@@ -169,17 +176,16 @@ def test_old_cuts_never_take_the_newest_replys_thinking_even_where_it_has_no_tex
     assert compactor.compact(shorter).messages[-2] == shorter[-2]
 
 
-@pytest.mark.parametrize("source", ["data", "url"])
+@pytest.mark.parametrize("source", ["data", "url", "file"])
 def test_screenshots_with_the_same_input_and_text_each_have_their_own_id(source):
     def shot(number):
         data = base64.b64encode(f"page {number}".encode() * 300).decode()
-        own = {"type": "base64", "media_type": "image/png", "data": data}
-        return [
-            {
-                "type": "image",
-                "source": own if source == "data" else {"type": "url", "url": f"https://example.org/{number}"},
-            }
-        ]
+        sources = {
+            "data": {"type": "base64", "media_type": "image/png", "data": data},
+            "url": {"type": "url", "url": f"https://example.org/{number}"},
+            "file": {"type": "file", "file_id": f"file_{number}"},
+        }
+        return [{"type": "image", "source": sources[source]}]
 
     compactor = Compactor(judge=ByPath(), settings=AT_ONCE, recall=True)
     sent = compactor.compact(

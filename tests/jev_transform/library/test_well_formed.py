@@ -102,7 +102,10 @@ def test_narration_of_removed_calls_joins_the_next_reply(step):
 
     assert [each["role"] for each in after] == ["user", "assistant", steps[-1]["role"]]
     joined = after[1]["content"]
-    assert joined == "One.\n\nTwo.\n\nThree." or joined[:3] == [text("One."), text("Two."), text("Three.")]
+    if step is openai:
+        assert joined == "One.\n\nTwo.\n\nThree."
+    else:
+        assert joined[:3] == [text("One."), text("Two."), text("Three.")]
     assert str(after[1]).count("read_file") == 1
 
 

@@ -44,7 +44,8 @@ def test_old_pages_of_a_browser_go_for_a_reason_that_speaks_of_no_edit():
 
 
 def test_no_reason_speaks_of_an_edit_before_the_session_has_made_one():
-    assert "edit" not in str(reasons_after(read("notes.py"), named("lookup")))
+    given = reasons_after(read("notes.py"), named("lookup"))
+    assert len(given) == 2 and not any("edit" in str(each) for each in given)
 
 
 def test_newer_state_of_a_page_replaces_the_older_whichever_tool_shows_it():

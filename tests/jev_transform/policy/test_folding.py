@@ -174,3 +174,4 @@ def test_a_cut_behind_a_summary_is_reported_as_such(capsys):
         dispatch(command)
     printed = capsys.readouterr().out
     assert all(each in printed for each in ("sees nothing of it", "0 cuts, with", "note about topic3x"))
+    assert dispatch(["panel", "chat"]) == 0 and "0 cuts (see" in capsys.readouterr().out

@@ -104,6 +104,18 @@ def test_no_value_is_clipped_unmarked(padding, value, mode):
     assert head.endswith(GAP) and head.removesuffix(GAP).rstrip(', "').endswith(str(value))
 
 
+@pytest.mark.parametrize("mode", ["careful", "eager"])
+@pytest.mark.parametrize("value", [1234572, -0.000123456, "id-abcdef"])
+@pytest.mark.parametrize("padding", range(0, 9, 2))
+def test_no_value_is_clipped_in_json_that_parses(padding, value, mode):
+    talk = Talk(mode=mode, judge=FixedJudge((1, 0)))
+    talk.step(run("curl api", json.dumps({"x" * padding: [value] * 2000})))
+    talk.later()
+    shown = talk.sent(1).partition("[jev:")[0]
+    *values, rest = shown.partition("[")[2].split(",")
+    assert {each.strip() for each in values} == {json.dumps(value)} and rest.lstrip(' "\n').startswith("[...")
+
+
 @pytest.mark.parametrize(
     ("call", "suggested"),
     [
