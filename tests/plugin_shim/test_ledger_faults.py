@@ -67,6 +67,7 @@ def test_a_ledger_that_fails_under_a_running_worker_keeps_the_cuts_so_far_and_wa
 def test_a_ledger_that_is_unusable_from_the_start_is_left_as_it_is(start, fault, cause):
     first, history = start(), conversation()
     first.request(conversation(), "earlier")
+    first.stop()  # Its housekeeping could take the lock just as the fault ends, when the other worker waits for none.
     with fault(first.ledger):
         host = start()
         assert [host.request(history), host.request(history)] == [history, history]
