@@ -6,7 +6,6 @@ risk that we accept: it is low in mid-turn, higher between turns, and rises furt
 
 from collections.abc import Mapping
 from enum import Enum, auto
-from functools import cached_property
 from math import exp
 from typing import NamedTuple
 
@@ -111,18 +110,17 @@ class Proposer:
     def __init__(self, session: Session, request: Request, entries: list[Entry], tuning: Tuning) -> None:
         self.entries = entries
         self._session, self._signals, self._tuning = session, session.signals, tuning
+        self._estimates: list[tuple[Entry, Estimate]] = []
         self._judge_is_silent = judge_is_silent(session, request)
         # With no hosted judge, JEV_KEEP_THRESHOLD scales the risk instead. Its default of 0.5 changes nothing.
         threshold = tuning.settings.keep_threshold
         self._scale = 1 if request.has_judge else max(threshold, 1e-9) / max(1 - threshold, 1e-9)
 
     def __call__(self, pressure: float) -> tuple[Proposal, ...]:
+        if not self._estimates:
+            weights, shift = self._tuning.weights, self._tuning.unknown_tool_shift
+            self._estimates = [(entry, estimate(entry, self._signals, weights, shift)) for entry in self.entries]
         return tuple(self._propose(entry, odds, pressure * self._scale) for entry, odds in self._estimates)
-
-    @cached_property
-    def _estimates(self) -> list[tuple[Entry, Estimate]]:
-        weights, shift = self._tuning.weights, self._tuning.unknown_tool_shift
-        return [(entry, estimate(entry, self._signals, weights, shift)) for entry in self.entries]
 
     def _propose(self, entry: Entry, odds: Estimate, pressure: float) -> Proposal:
         """The judge's verdict is the deepest cut allowed, and its ranking shifts the local estimate."""

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +46,7 @@ class FrontEnd:
         self.keeps_records = False
         """Notices are stored for `jev-compaction log`. A program whose sessions have no names stores nothing."""
         self._show, self._to_stderr = show, to_stderr
+        self._switches: Switches | None = None
         self._keeps_event_log = any(
             (settings.diagnostics, settings.diagnostics_file, settings.diagnostics_stderr, settings.diagnostics_scores)
         )
@@ -56,10 +56,11 @@ class FrontEnd:
         jev = None if own else choose_judge(self.settings, self.log, self.service.lines)
         self.judge, self.judge_name = own or jev, type(own).__name__ if own else name_of(jev)
 
-    @cached_property
+    @property
     def switches(self) -> Switches:
         """The switches for this directory. Raises `LedgerError` for a user with no home folder."""
-        return Switches(Path(self.directory) if self.directory else None)
+        self._switches = self._switches or Switches(Path(self.directory) if self.directory else None)
+        return self._switches
 
     def log(self, level: Level, text: str, session: str = "") -> None:
         """Tells the user, with secrets masked. A warning is shown once, and `jev-compaction log` has every time."""

@@ -126,14 +126,16 @@ class Database:
 def _prepare_for_fork() -> None:
     """Lets every transaction end, and closes the files. A child would otherwise inherit locks that nobody releases."""
     _listing.acquire()
-    _held_for_fork.callback(_listing.release)
     for database in list(_DATABASES):
         _held_for_fork.enter_context(database._lock)
         if database.path:
             database.close()
 
 
+def _carry_on() -> None:
+    _held_for_fork.close()
+    _listing.release()  # Only now may another thread that forks use the stack.
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_prepare_for_fork, after_in_parent=_held_for_fork.close, after_in_child=_held_for_fork.close
-    )
+    os.register_at_fork(before=_prepare_for_fork, after_in_parent=_carry_on, after_in_child=_carry_on)

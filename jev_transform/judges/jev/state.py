@@ -4,7 +4,6 @@ import math
 import string
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from functools import cached_property
 from itertools import accumulate
 
 from jev_transform.config.settings import Settings, names_in
@@ -51,6 +50,7 @@ class Skeleton:
         self._withheld, self._secrets = settings.withheld, settings.secrets
         self._first_numbers = [0, *accumulate(len(message.calls) for message in messages)]
         self._blocks: dict[tuple[int, Detail], str] = {}
+        self.goal = self._goal_rows()
 
     def whole(self, detail: Detail) -> str:
         return self._render(range(len(self._messages)), detail)
@@ -87,9 +87,8 @@ class Skeleton:
             expected = index + 1
         return "\n".join(filter(None, rows))
 
-    @cached_property
-    def goal(self) -> list[str]:
-        """Its rows in the state. A fixed goal was written for Jev, so it is sent even if prompts are withheld."""
+    def _goal_rows(self) -> list[str]:
+        """A fixed goal was written for Jev, so it is sent even if prompts are withheld."""
         if self._settings.goal and self._settings.state_include_text:
             return ["GOAL", f"- {self._text(self._settings.goal, FIXED_GOAL_CHARS)}"]
         if "user" in self._withheld or not self._settings.text_chars:

@@ -89,7 +89,7 @@ def test_one_checkpoint_holds_nothing_of_another_with_the_same_thread_id_and_pro
 
 
 FORKING = """
-import logging, os, sys, threading
+import faulthandler, os, threading
 from jev_transform import Compactor
 from tests.jev_transform.library.chats import AT_ONCE, openai, user
 
@@ -105,6 +105,7 @@ assert is_cut("first")
 threading.Thread(target=keep_busy, daemon=True).start()
 for number in range(20):
     if not (child := os.fork()):
+        faulthandler.dump_traceback_later(60, exit=True)
         os._exit(0 if is_cut(f"child {number}") else 1)
     assert os.waitpid(child, 0)[1] == 0
 os._exit(0)
