@@ -114,7 +114,7 @@ class _Hooks(RunHooks[Any]):
     def __init__(self, run: Run, config: RunConfig, hooks: RunHooks[Any]) -> None:
         self.paused: list[Any] | None = None
         """The history of a run that resumes after an approval."""
-        self._run, self._resuming = run, threading.Lock()
+        self._run = run
         self._config, self._hooks = config, hooks
         self._usage: Usage | None = None
         self.settings = replace(config.model_settings or ModelSettings())
@@ -177,9 +177,8 @@ class _Hooks(RunHooks[Any]):
 
     def for_tools(self) -> Run:
         """Returns the run as of the request that led to a call."""
-        with self._resuming:
-            if self.paused is not None and self._run.messages is None:
-                self._run.follow(self.paused)
+        if self.paused is not None:
+            self._run.resume(self.paused)
         return self._run
 
     def _model_of(self, agent: Agent[Any]) -> Model:

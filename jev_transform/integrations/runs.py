@@ -47,6 +47,12 @@ class Run:
         with self._opened.lock:
             self._follow(messages, None)
 
+    def resume(self, messages: Sequence[Any]) -> None:
+        """Follows this history if none has been yet. After an approval, tools are called before any request is made."""
+        with self._opened.lock:
+            if self.messages is None:
+                self._follow(messages, None)
+
     def note_hints(self, read_only: Mapping[str, object]) -> None:
         """Takes each tool's own word on whether it only reads. That never lifts a guard."""
         hints: list[tuple[str, Role]] = [

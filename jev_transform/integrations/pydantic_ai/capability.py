@@ -1,6 +1,5 @@
 """The capability. Each run works on a copy of it, which holds that run's session."""
 
-import threading
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
@@ -32,11 +31,11 @@ class JevCapability(AbstractCapability[Any]):
         self, *, judge: Judge | None = None, settings: Overrides | None = None, tools: Mapping[str, Role] | None = None
     ) -> None:
         self._front_end = front_end_for("pydantic-ai", judge, with_tools(settings, tools))
-        self._run, self._resuming = Run(self._front_end, MESSAGES, ""), threading.Lock()
+        self._run = Run(self._front_end, MESSAGES, "")
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy(self)
-        own._run, own._resuming = Run(self._front_end, MESSAGES, ctx.conversation_id or ""), threading.Lock()
+        own._run = Run(self._front_end, MESSAGES, ctx.conversation_id or "")
         return own
 
     def get_toolset(self) -> FunctionToolset[Any]:
@@ -75,11 +74,9 @@ class JevCapability(AbstractCapability[Any]):
         return results_in((self._run.messages or ())[found.row])[found.position].content
 
     def _for_tools(self, ctx: RunContext[Any]) -> Run:
-        """Returns the run. One that resumes after an approval calls tools before it has made a request."""
-        with self._resuming:
-            if self._run.messages is None:
-                replies = [at for at, message in enumerate(ctx.messages) if isinstance(message, ModelResponse)]
-                self._run.follow(ctx.messages[: max(replies, default=0)])
+        """Returns the run as of the request that led to a call."""
+        replies = (at for at, message in enumerate(ctx.messages) if isinstance(message, ModelResponse))
+        self._run.resume(ctx.messages[: max(replies, default=0)])
         return self._run
 
 
