@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+import logging
 
 import httpx
 
+from bridge.proxy.serving import proxy_to
 from jev_transform import Compactor
+from jev_transform.config.environment import load_settings
 from tests.jev_transform.integrations.in_agents_sdk import AgentsSdk
 from tests.jev_transform.integrations.in_langchain import LangChain
 from tests.jev_transform.integrations.in_pydantic_ai import PydanticAi
@@ -26,23 +29,28 @@ class _Loop(Project):
         tools = {tool.__name__: tool for tool in self.tools()} | {"jev_recall": self.recall}
         while True:
             body = {"model": MODELS["chat"], "messages": self.pruned(history)}
-            reply = httpx.post(f"{self.url}/completions", json=body).json()["choices"][0]["message"]
+            reply = self.ask(body).json()["choices"][0]["message"]
             if not reply.get("tool_calls"):
                 return history + self.step(reply, None)
             function = reply["tool_calls"][0]["function"]
             tool, arguments = function["name"], json.loads(function["arguments"])
             history += self.step(reply, self.refusal(tool, arguments) or tools[tool](**arguments))
 
+    def ask(self, body):
+        return httpx.post(f"{self.url}/completions", json=body)
 
-class Library(_Loop):
-    compactor = None
 
+class _Chat(_Loop):
     def prompt(self, text):
         return {"role": "user", "content": text}
 
     def step(self, reply, result):
         calls = reply.get("tool_calls", ())
         return [reply, *({"role": "tool", "tool_call_id": call["id"], "content": result} for call in calls)]
+
+
+class Library(_Chat):
+    compactor = None
 
     def pruned(self, history):
         self.compactor = self.compactor or Compactor(
@@ -63,6 +71,38 @@ class Library(_Loop):
 class AsyncLibrary(Library):
     def compact(self, history):
         return asyncio.run(self.compactor.compact_async(history))
+
+
+class Proxy(_Chat):
+    """The real proxy on loopback, with recall over MCP and the guard as a hook, as Codex reaches them."""
+
+    def run(self, prompt, name, earlier=()):
+        settings, _ = load_settings({name: str(value) for name, value in self.settings.items()})
+        with proxy_to(self.url, "serve", settings, _to_logger) as self.proxy:
+            return super().run(prompt, name, earlier)
+
+    def pruned(self, history):
+        return history
+
+    def ask(self, body):
+        tools = [{"type": "function", "function": {"name": "jev_recall"}}]
+        headers = {"thread-id": self.name, "x-codex-turn-metadata": json.dumps({"request_kind": "turn"})}
+        return httpx.post(f"{self.proxy.url}/chat/completions", json=body | {"tools": tools}, headers=headers)
+
+    def recall(self, query):
+        params = {"arguments": {"query": query}, "_meta": {"threadId": self.name}}
+        answer = httpx.post(f"{self.proxy.own_url}/mcp", json={"id": 1, "method": "tools/call", "params": params})
+        return answer.json()["result"]["content"][0]["text"]
+
+    def refusal(self, tool, arguments):
+        call = {"session_id": self.name, "tool_name": tool, "tool_input": arguments}
+        answer = httpx.post(f"{self.proxy.own_url}/guard", json=call).json()
+        return answer and answer["hookSpecificOutput"]["permissionDecisionReason"]
+
+
+def _to_logger(level, text):
+    if level == "warn":
+        logging.getLogger("jev_transform").warning(text)
 
 
 class Shim(_Loop):
@@ -100,4 +140,4 @@ class Shim(_Loop):
         return self.host.guard(tool, arguments, self.name)
 
 
-WAYS_IN = [Shim, Library, AsyncLibrary, LangChain, PydanticAi, AgentsSdk]
+WAYS_IN = [Shim, Proxy, Library, AsyncLibrary, LangChain, PydanticAi, AgentsSdk]
