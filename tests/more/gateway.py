@@ -71,6 +71,7 @@ class LiteLLM(Program):
             )
             if found.setdefault(Conversation(self, "chat").send(client).worker, client) is not client:
                 client.close()
+                time.sleep(0.1)
         return found
 
     def logged(self, call_id):

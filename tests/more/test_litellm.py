@@ -7,7 +7,7 @@ import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from itertools import cycle, islice, pairwise
+from itertools import chain, cycle, islice, pairwise
 
 import pytest
 
@@ -88,8 +88,9 @@ def states_in(store):
     return [json.loads(zlib.decompress(value[VERSION_BYTES:])) for value in store.values().values()]
 
 
-def test_two_requests_that_race_get_the_same_cuts(gateway, workers):
-    conversation, received = Conversation(gateway, "chat"), gateway.provider.requests
+@pytest.mark.parametrize("form", FORMATS)
+def test_two_requests_that_race_get_the_same_cuts(gateway, workers, form):
+    conversation, received = Conversation(gateway, form), gateway.provider.requests
     with ThreadPoolExecutor(2) as pool:
         for _ in range(40):
             conversation.step()
@@ -103,13 +104,16 @@ def test_two_requests_that_race_get_the_same_cuts(gateway, workers):
     assert all(len(str(after)) < len(str(before)) for before, after in changes), "a cut was lost"
 
 
-@pytest.mark.parametrize("header", ["x-claude-code-session-id", "thread-id", "x-no-session"])
-def test_two_keys_with_the_same_conversation_and_session_id_share_no_state(gateway, workers, store, header):
+@pytest.mark.parametrize(
+    ("form", "header"),
+    [("anthropic", "x-claude-code-session-id"), ("responses", "thread-id"), ("chat", "x-no-session")],
+)
+def test_two_keys_with_the_same_conversation_and_session_id_share_no_state(gateway, workers, store, form, header):
     store.client.flushall()
-    one = Conversation(gateway, "anthropic", key="sk-one")
+    one = Conversation(gateway, form, key="sk-one")
     one.headers[header] = "the-same"
     cut = next(each for each in (in_turns(one, workers, 1)[0] for _ in range(30)) if each.markers)
-    other = Conversation(gateway, "anthropic", key="sk-other")
+    other = Conversation(gateway, form, key="sk-other")
     other.name, other.headers, other.history = one.name, one.headers, deepcopy(one.history[:-6])
 
     assert cut.history[:-6] != other.history
@@ -138,8 +142,9 @@ def test_no_original_result_is_written_anywhere(gateway, workers, store):
     assert not list(gateway.folder.rglob("*.sqlite"))
 
 
-def test_stopping_redis_fails_no_request_and_cuts_resume_by_themselves(gateway, workers, store):
-    conversation = Conversation(gateway, "chat")
+@pytest.mark.parametrize("form", FORMATS)
+def test_stopping_redis_fails_no_request_and_cuts_resume_by_themselves(gateway, workers, store, form):
+    conversation = Conversation(gateway, form)
     before = in_turns(conversation, workers, STEPS_TO_A_CUT)
     before += [conversation.send(client) for client in workers.values()]
     store.stop()
@@ -164,15 +169,17 @@ def test_request_that_we_cannot_read_goes_on_unchanged(gateway, workers):
     assert conversation.send(next(iter(workers.values()))).history[-1] == conversation.history[-1]
 
 
-def test_killed_worker_loses_no_cut(gateway, workers):
-    conversation = Conversation(gateway, "responses")
-    requests = in_turns(conversation, workers, STEPS_TO_A_CUT)
-    assert cuts_among(gateway, requests) >= 1
+def test_killed_worker_loses_no_cut_in_any_format(gateway, workers):
+    conversations = [Conversation(gateway, form) for form in FORMATS]
+    before = [in_turns(each, workers, STEPS_TO_A_CUT) for each in conversations]
+    assert all(cuts_among(gateway, requests) >= 1 for requests in before)
     victim, survivor = workers
     os.kill(victim, signal.SIGKILL)
-    requests += in_turns(conversation, {survivor: workers[survivor]}, 10)
+    during = [in_turns(each, {survivor: workers[survivor]}, 10) for each in conversations]
     replaced = gateway.connections()
-    requests += in_turns(conversation, replaced, 10)
+    after = [in_turns(each, replaced, 10) for each in conversations]
 
-    assert len({each.worker for each in requests}) == 3
-    assert cuts_among(gateway, requests) >= 3
+    for parts in zip(before, during, after, strict=True):
+        requests = list(chain(*parts))
+        assert len({each.worker for each in requests}) == 3
+        assert cuts_among(gateway, requests) >= 3
