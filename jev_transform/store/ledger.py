@@ -85,10 +85,6 @@ class Ledger:
             rows = db.execute(f"SELECT {_CUT_COLUMNS} FROM cuts WHERE session = ? ORDER BY rowid", [session])
             return {row[0]: _record(row) for row in rows}
 
-    def cuts(self, session: str) -> dict[str, CutRecord]:
-        """Returns the records that have not been restored."""
-        return {key: cut for key, cut in self.records(session).items() if cut.standing is not CutStatus.RESTORED}
-
     def inherit(self, session: str, keys: Collection[str], lineage: Sequence[str]) -> None:
         """Notes how a new session begins, and gives it the cuts of the one that it was forked from."""
         with self._database.transaction() as db:

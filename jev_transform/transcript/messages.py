@@ -201,10 +201,6 @@ def prose_tokens(message: Message) -> int:
     return sum(map(tokens_in, message.texts + message.reasoning)) + message.other_tokens + message.sealed_tokens + files
 
 
-def message_tokens(message: Message) -> int:
-    return prose_tokens(message) + sum(input_tokens(call) + result_tokens(call) for call in message.calls)
-
-
 def strings_in(value: object) -> Iterator[str]:
     """Returns every string inside a JSON value, in order, however deeply it nests."""
     pending = [value]

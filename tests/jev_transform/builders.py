@@ -14,7 +14,7 @@ from jev_transform.store.ledger import Ledger
 from jev_transform.store.memory import Memory
 from jev_transform.transcript.calls import make_call
 from jev_transform.transcript.history import digest_of
-from jev_transform.transcript.messages import Kind, Message, Status
+from jev_transform.transcript.messages import Kind, Message, Status, input_tokens, prose_tokens, result_tokens
 
 CLAUDE = Model(
     id="anthropic/claude-sonnet-4-6", token_rate=1, input_price=3, cache_read_price=0.3, cache_write_price=3.75
@@ -163,3 +163,7 @@ class Talk:
     def _add(self, message):
         self.messages.append(replace(message, time=len(self.messages) * STEP_MS))
         return len(self.messages) - 1
+
+
+def message_tokens(message):
+    return prose_tokens(message) + sum(input_tokens(call) + result_tokens(call) for call in message.calls)

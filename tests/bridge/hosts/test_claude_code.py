@@ -14,8 +14,9 @@ from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Action, Edit
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import Ledger
-from jev_transform.transcript.messages import Kind, Status, Usage, message_tokens
+from jev_transform.transcript.messages import Kind, Status, Usage
 from tests.damage import damaged
+from tests.jev_transform.builders import message_tokens
 from tests.paths import CORPUS, needs_corpus
 
 USAGE = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300, "output_tokens": 4}

@@ -3,8 +3,20 @@ from msgspec.structs import replace
 
 from jev_transform.provider.model import Model
 from jev_transform.sessions.cuts import Abilities, Action
-from jev_transform.transcript.messages import SYSTEM_TOKENS, Kind, Media, Usage, message_tokens
-from tests.jev_transform.builders import CLAUDE, GPT, Talk, filler, numbered, read, run, source, tool, write
+from jev_transform.transcript.messages import SYSTEM_TOKENS, Kind, Media, Usage
+from tests.jev_transform.builders import (
+    CLAUDE,
+    GPT,
+    Talk,
+    filler,
+    message_tokens,
+    numbered,
+    read,
+    run,
+    source,
+    tool,
+    write,
+)
 
 
 def drive(talk, steps, unseen_tokens=lambda call: 0):

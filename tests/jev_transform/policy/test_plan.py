@@ -56,7 +56,7 @@ def test_a_dry_run_reports_the_cut_and_leaves_the_session_as_it_was():
     old = talk.step(run("make", filler(20_000)))
     talk.idle()
     assert talk.request(trigger=Trigger.FORCED, dry_run=True).freed > 15_000
-    assert not talk.session.cuts and not talk.engine.ledger.cuts("test")
+    assert not talk.session.cuts and not talk.engine.ledger.records("test")
     talk.request(hold="off")
     assert talk.is_whole(old)
 

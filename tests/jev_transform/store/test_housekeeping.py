@@ -42,7 +42,7 @@ def test_idle_sessions_expire_in_many_steps_and_the_file_shrinks(from_first_rele
     ledger, before = filled(), ledger_path().stat().st_size
     age(91, but="s3")
     assert steps() >= 10
-    assert (len(ledger.cuts("s3")), ledger.knows("s4"), ledger.remembered("s4")) == (100, False, set())
+    assert (len(ledger.records("s3")), ledger.knows("s4"), ledger.remembered("s4")) == (100, False, set())
     assert ledger_path().stat().st_size < before / 5
 
 
@@ -53,13 +53,13 @@ def test_a_clock_that_is_far_ahead_expires_nothing_even_in_the_next_process(monk
     Ledger(ledger_path()).touch("s0")
     os.utime(ledger_path(), (ahead, ahead))
     steps()
-    assert len(Ledger(ledger_path()).cuts("s1")) == 100
+    assert len(Ledger(ledger_path()).records("s1")) == 100
 
 
 def test_a_clock_that_jumps_under_a_running_process_expires_nothing(monkeypatch):
     ledger, ahead = filled(2), time.time() + 400 * DAY_S
     monkeypatch.setattr(time, "time", lambda: ahead)
-    assert not ledger.tidy() and len(ledger.cuts("s1")) == 100
+    assert not ledger.tidy() and len(ledger.records("s1")) == 100
 
 
 def test_after_a_long_absence_old_sessions_expire_once_the_clock_has_held_for_a_week(monkeypatch):

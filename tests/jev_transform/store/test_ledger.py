@@ -26,14 +26,14 @@ def test_a_stored_cut_gives_way_only_to_one_that_frees_more():
     ledger = Ledger()
     for freed in (10, 20, 15):
         ledger.commit("s", [cut("a", freed)])
-    assert ledger.cuts("s") == {"a": cut("a", 20)}
+    assert ledger.records("s") == {"a": cut("a", 20)}
 
 
 def test_cuts_and_archive_go_with_their_session():
     ledger = Ledger()
     ledger.commit("s", [cut("a")], [original("a")])
     ledger.forget("s")
-    assert (ledger.knows("s"), ledger.cuts("s"), ledger.remembered("s")) == (False, {}, set())
+    assert (ledger.knows("s"), ledger.records("s"), ledger.remembered("s")) == (False, {}, set())
 
 
 def test_a_full_archive_loses_its_oldest_and_a_commit_too_large_for_it_stores_nothing():
@@ -42,7 +42,7 @@ def test_a_full_archive_loses_its_oldest_and_a_commit_too_large_for_it_stores_no
         ledger.commit("s", [cut(name)], [original(name)])
     with pytest.raises(LedgerError, match="do not fit"):
         ledger.commit("s", [cut("d")], [original("d", 26)])
-    assert (list(ledger.cuts("s")), ledger.remembered("s")) == (
+    assert (list(ledger.records("s")), ledger.remembered("s")) == (
         ["a", "b", "c"],
         {original(name).digest for name in "bc"},
     )
@@ -56,5 +56,5 @@ def test_a_write_by_another_process_is_noticed_across_a_failure_and_a_damaged_ro
     with closing(sqlite3.connect(ledger_path())) as db, db:
         db.execute("UPDATE cuts SET action = 'damaged'")
     with pytest.raises(LedgerError, match="cannot be used"):
-        ledger.cuts("s")
+        ledger.records("s")
     assert ledger.version() != before
