@@ -4,6 +4,7 @@ The SDK's filter alone learns neither the session nor the usage, and cannot add 
 """
 
 import inspect
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -191,6 +192,10 @@ class _Hooks(RunHooks[Any]):
 
 _current: ContextVar[_Hooks | None] = ContextVar("jev_run", default=None)
 _equipping = threading.Lock()
+if hasattr(os, "register_at_fork"):  # A child would inherit a lock that nobody releases.
+    os.register_at_fork(
+        before=_equipping.acquire, after_in_parent=_equipping.release, after_in_child=_equipping.release
+    )
 
 
 def _read_only_hints(agent: Agent[Any]) -> dict[str, object]:

@@ -120,6 +120,34 @@ def test_children_that_are_forked_beside_a_busy_thread_make_their_cuts(judge):
         subprocess.run([sys.executable, "-c", FORKING], cwd=ROOT, env=env, check=True, timeout=120)
 
 
+FORKING_WHILE_EQUIPPING = """
+import faulthandler, os, threading, time
+from agents import Agent
+from jev_transform.integrations.openai_agents import _equip
+
+class SlowTools(list):
+    def __iter__(self):
+        begun.set()
+        time.sleep(0.2)
+        return super().__iter__()
+
+begun, slow = threading.Event(), Agent("slow")
+slow.tools = SlowTools()
+threading.Thread(target=_equip, args=[slow]).start()
+begun.wait()
+if not (child := os.fork()):
+    faulthandler.dump_traceback_later(30, exit=True)
+    _equip(agent := Agent("child"))
+    os._exit(0 if [tool.name for tool in agent.tools] == ["jev_recall"] else 1)
+assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+@pytest.mark.slow
+def test_a_child_that_is_forked_while_another_thread_gives_an_agent_its_tools_can_do_the_same():
+    subprocess.run([sys.executable, "-c", FORKING_WHILE_EQUIPPING], check=True, timeout=120)
+
+
 @pytest.mark.slow
 @every_framework
 def test_a_jev_that_hangs_is_waited_for_once_in_a_process(framework):
