@@ -20,7 +20,7 @@ from jev_transform.policy.opinions import inquiry_about, opinions_from, pacing_a
 from jev_transform.policy.plan import plan
 from jev_transform.provider.catalogue import limit_within, with_list_prices
 from jev_transform.provider.model import LOCAL
-from jev_transform.request import Request
+from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import CutStatus
 from jev_transform.sessions.session import Session
 from jev_transform.store import bookkeeping
@@ -65,6 +65,7 @@ class Engine:
         session = copy(session) if request.dry_run else session
         life = self.tuning.settings.cache_ttl_s or max(model.cache_life_s, session.scale.cache_life_s)
         request = replace(request, model=replace(model, cache_life_s=life), has_judge=self.judge is not None)
+        request = replace(request, trigger=Trigger.FULL) if request.trigger is Trigger.DEEP else request
         before = session.applied
         if not (session.has_bound_thinking or request.dry_run) and thinking.may_bind(request):
             self._begin_binding(session, request)

@@ -1,6 +1,7 @@
 """What the engine answers for one request. Sizes are in the provider's tokens."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jev_transform.policy.answers import CallVerdict, Cut, Wait
 from jev_transform.policy.reasons import Budget, Folded, LastResort, Reason, StillTooLarge
@@ -10,7 +11,7 @@ from jev_transform.sessions.applied import Applied
 from jev_transform.sessions.cuts import Edit, Restore
 from jev_transform.sessions.session import Session, fetched_back
 from jev_transform.timing.cache import Cache, cache_state, rewrite_cost
-from jev_transform.timing.room import limit_of, tokens_used
+from jev_transform.timing.room import limit_of, room_state, tokens_used
 from jev_transform.timing.summary import summary_tokens, without_cuts, writing_cost
 from jev_transform.transcript.history import Entry
 from jev_transform.tuning import Tuning
@@ -43,6 +44,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     used: int = 0
     limit: int = 0
     """The size of the whole request, and the size that it has to stay under, or 0."""
+    too_large: str = ""
+    """If the request is over a limit on tokens, images or bytes even with its cuts, this gives the sizes."""
     rate: float = 1
     """The provider's tokens for each one in a cut's record."""
     fetched_back: int = 0
@@ -107,6 +110,7 @@ def outcome_of(
         read_again=round(rewrite / cache.rewrite) if cache.rewrite else 0,
         used=used,
         limit=ceiling,
+        too_large=_too_large(answer, session, request, used, tuning),
         rate=session.meter.rate,
         fetched_back=len({older for older, _ in fetches}),
         pinned=min(tuning.settings.pinned, newest_cut),
@@ -114,6 +118,18 @@ def outcome_of(
         restores=restores,
         verdicts=answer.verdicts,
     )
+
+
+def _too_large(answer: Wait | Cut, session: Session, request: Request, used: int, tuning: Tuning) -> str:
+    """Counts only the tokens that we can see."""
+    if session.abilities.summarises:
+        return ""
+    room = room_state(session, replace(request, sees_tools=True), tuning)
+    if isinstance(answer.reason, StillTooLarge):
+        room = room._replace(used=max(used, answer.reason.left), limit=answer.reason.limit)
+    if 0 < room.limit < room.used:
+        return f"about {room.used:,} tokens, against a limit of {room.limit:,}"
+    return f"{room.load.images} images and {room.load.bytes // 10**6} MB" if room.load.share() > 1 else ""
 
 
 def _cost_of_fetching(fetches: set[Entry], session: Session, cache: Cache) -> float:

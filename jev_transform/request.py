@@ -15,6 +15,8 @@ class Trigger(StrEnum):
     """The host is about to call the model, and the timing rules decide whether to cut."""
     FORCED = "forced"
     """The user asked for a cut now. The timing rules are skipped, but every guard holds."""
+    DEEP = "deep"
+    """The user asked for a deep cut now."""
     FULL = "full"
     """The host is about to summarise, and will take a pruned history instead if enough is freed."""
     SUMMARY = "summary"

@@ -15,6 +15,8 @@ class Figures(Struct, frozen=True):
     bill: float
     net_bill: float
     """The bill with one more request each time that a reply needed something that was cut."""
+    fetches_per_100: float
+    """How many of a hundred requests needed that."""
     median_bill: float
     worst_bill: float
     sent: float
@@ -52,6 +54,7 @@ def figures(runs: Sequence[Run], unpruned: Sequence[Run], jev_requests: int = 0)
     return Figures(
         bill=round(ours.cost / plain.cost if plain.cost else 1, 3),
         net_bill=round((ours.cost + ours.fetching) / plain.cost if plain.cost else 1, 3),
+        fetches_per_100=round(100 * ours.fetches / max(1, len(ours.points)), 1),
         median_bill=round(median(bills), 3),
         worst_bill=round(max(bills), 3),
         sent=round(ours.tokens / plain.tokens if plain.tokens else 1, 3),

@@ -65,6 +65,8 @@ class Run:
     """What it would cost to fetch the lost needs back, in dollars."""
     lost_from: list[str] = field(default_factory=list)
     """For each lost need, the file that it was in, or else the call."""
+    fetches: int = 0
+    """The requests that needed something fetched back."""
 
     @classmethod
     def joined(cls, runs: Sequence["Run"]) -> "Run":
@@ -75,6 +77,7 @@ class Run:
             sum(run.overflows for run in runs),
             sum(run.fetching for run in runs),
             [source for run in runs for source in run.lost_from],
+            sum(run.fetches for run in runs),
         )
 
     @property
@@ -118,6 +121,7 @@ def play(
             usage = replace(recorded or Usage(prompt=0), prompt=wire.tokens, cached=cached)
             reply, last_time = replace(reply, model=model.id, usage=usage), now
         wire.messages.append(reply)
+    run.fetches = fetched.count
     return run
 
 
@@ -145,7 +149,7 @@ class _Fetched:
         self._messages, self._read, self._write = messages, rate * read_share(model), rate * write_share(model)
         self._rate = rate
         self._places: set[Place] = set()
-        self._tokens = 0
+        self._tokens = self.count = 0
 
     def cost(self, lost: list[Need], request_tokens: int, *, is_cached: bool) -> float:
         """Sending them again, and one more request if this reply needs others."""
@@ -156,6 +160,7 @@ class _Fetched:
                 self._places.add((at, place))
                 self._tokens += result_tokens(self._messages[at].calls[place]) + CALL_OVERHEAD_TOKENS
         if self._tokens > before:
+            self.count += 1
             cost += (request_tokens / self._rate + before) * self._read + (self._tokens - before) * self._write
         return cost
 

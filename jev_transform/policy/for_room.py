@@ -50,7 +50,7 @@ def select_for_load(session: Session, room: Room, tuning: Tuning, guard: Guard) 
         if load.share() < (tuning.low_water if entry.message in usual else tuning.high_water):
             break
         if entry.call.attachments and entry.key not in session.cuts:
-            load = Load(load.images - entry.call.images, load.bytes - sum(each.size for each in entry.call.media))
+            load = Load(load.images - entry.call.images, load.bytes - sum(m.size for m in entry.call.media), load[2])
             chosen.append(Proposal(entry, Verdict.TRUNCATE, reasons.OldAttachment(), budget=len(entry.call.result)))
     reason = reasons.RequestIsHeavy(room.load.images, room.load.bytes // 10**6)
     return Selection.of(reason, tuple(chosen)) if chosen else None

@@ -17,6 +17,11 @@ class Reason(Struct, frozen=True):
         return self.words.format_map(asdict(self))
 
 
+def worded(stored: str) -> str:
+    """Returns the sentence for a record's stored reason."""
+    return stored
+
+
 # Reasons to wait.
 
 

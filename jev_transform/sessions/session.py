@@ -61,6 +61,8 @@ class Scale(Struct, frozen=True):
     window: int = 0
     window_of: str = ""
     """The window that a refusal for size has shown, and the model whose it is."""
+    refused_bytes: int = 0
+    """The size of the smallest request that was refused for its bytes."""
 
 
 class Session:
@@ -145,8 +147,22 @@ class Session:
             is_believed = trusts_usage and usage.prompt >= LEAST_COUNTED_SHARE * sent and not self.is_truncated
             outside = usage.prompt - sent if is_believed else outside
             scale = replace(scale, outside=outside, usage=usage)
+            scale = replace(scale, window=0, window_of="") if is_believed and usage.prompt > scale.window else scale
         rate = meter.rate if scale.usage else 0
         self.scale = replace(scale, rate=rate, cache_life_s=meter.cache_life_s or scale.cache_life_s)
+
+    def note_refusal(self, model_id: str, tokens: int, window: int) -> None:
+        """Learns from the provider's refusal of a request of this size. With no `window`, that size is too much."""
+        self.scale = replace(self.scale, outside=tokens - self.tokens, window=window or tokens, window_of=model_id)
+        self.pacing = replace(self.pacing, room_cut_at=None)
+
+    def note_refused_bytes(self, size: int) -> None:
+        self.scale = replace(self.scale, refused_bytes=min(size, self.scale.refused_bytes or size))
+
+    def note_accepted_bytes(self, size: int) -> None:
+        """Forgets a limit on bytes once a request that was as large has succeeded."""
+        if 0 < self.scale.refused_bytes <= size:
+            self.scale = replace(self.scale, refused_bytes=0)
 
     def counted(self, estimate: float) -> int:
         """Returns what the provider would count for one of our estimates."""

@@ -20,10 +20,11 @@ class Load(NamedTuple):
 
     images: int
     bytes: int
+    most_bytes: int = MOST_REQUEST_BYTES
 
     def share(self) -> float:
         """Returns how much it takes of the nearer of the two limits."""
-        return max(self.images / MOST_IMAGES, self.bytes / MOST_REQUEST_BYTES)
+        return max(self.images / MOST_IMAGES, self.bytes / self.most_bytes)
 
 
 class Room(NamedTuple):
@@ -94,4 +95,5 @@ def _load(session: Session, request: Request) -> Load:
     size = history.prompt_bytes + sum(media.size for call in sent for media in call.media)
     images += sum(media.is_image for media in request.outside_media)
     size += sum(media.size for media in request.outside_media)
-    return Load(images, size + int(CHARS_PER_TOKEN * session.tokens / session.meter.rate))
+    size += int(CHARS_PER_TOKEN * session.tokens / session.meter.rate)
+    return Load(images, size, session.scale.refused_bytes or MOST_REQUEST_BYTES)
