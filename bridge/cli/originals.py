@@ -1,100 +1,133 @@
-"""The `search` command, and `show --original`. Both read the host's own record, or else what we have stored."""
+"""The `search` command, and `show --original`. Both read the host's own record, and what we have stored."""
 
 import argparse
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import closing, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
 
 from bridge.cli import sources
+from bridge.cli.parallel import in_parallel
 from bridge.cli.terminal import complain, open_reports, say, say_text, show_json
 from bridge.hosts import NAMES, host_named
+from bridge.hosts.records import files_of, messages_in
+from bridge.reports.wording import counted, heading
 from jev_transform.config.environment import load_settings
 from jev_transform.errors import InputError
 from jev_transform.privacy.masking import masked
 from jev_transform.service.activity import SessionActivity
-from jev_transform.sessions.cuts import Abilities
-from jev_transform.sessions.session import Session
 from jev_transform.store import review
+from jev_transform.store.archive import Original
 from jev_transform.store.ledger import Ledger, ledger_path
-from jev_transform.store.memory import Memory
-from jev_transform.store.recall import LINES_A_HIT, MOST_HITS, best_lines, original_with
-from jev_transform.store.words import words_asked
+from jev_transform.store.memory import originals_in, text_with
+from jev_transform.store.recall import best_lines
+from jev_transform.store.words import folded, words_asked
 from jev_transform.transcript.markers import ID_LENGTH
 from jev_transform.transcript.messages import Message
 
-NEWEST = 5
-"""Unless a session is named, so many of the newest are looked through."""
+HITS_A_SESSION = 10
+LINES_A_HIT = 3
+PATIENCE_MS = 5000
+NO_RECORD = "its client keeps no record that we can read"
+
+
+class _Hit(NamedTuple):
+    session: str
+    id: str
+    title: str
+    lines: list[str]
 
 
 def configure_search(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("words", nargs="+", metavar="WORDS")
-    parser.add_argument("--session", help=f"the session to search; by default, the newest {NEWEST}")
+    parser.add_argument("words", nargs="+", metavar="WORDS", help="a text is found if it has all of these")
+    parser.add_argument("--session", help="search only this session")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def search_command(arguments: argparse.Namespace) -> int:
-    """Search a session's results, inputs and words, also those that were cut, folded or summarised."""
-    words, secrets = words_asked(" ".join(arguments.words)), load_settings()[0].secrets
-    with closing(Ledger(ledger_path())) as ledger:
-        hits = [
-            (each.id, hit)
-            for each in _sessions(arguments.session, ledger)
-            for hit in Memory().search(words, Session(each.id, Abilities()), ledger, _record_of(each), MOST_HITS)
-        ]
-    best = [(name, hit.original) for name, hit in hits if hit.tier == min(each.tier for _, each in hits)]
-    found = [
-        (name, each.id, masked(each.title, secrets), [masked(line, secrets) for _, line in lines[:LINES_A_HIT]])
-        for name, each in best
-        for lines in [best_lines(words, each)]
-    ]
+    """Find something in any session, even if it was cut or summarised."""
+    if not (words := words_asked(" ".join(arguments.words))):
+        raise InputError("Give at least one word or number to search for.")
+    sessions, partly = _sessions(arguments.session), defaultdict(list)
+    results = in_parallel(partial(_search, words, load_settings()[0].secrets), sessions, "Searching")
+    for session, (hits, gap) in zip(sessions, results, strict=True):
+        partly[gap].append(session.id)
+        if hits and not arguments.json:
+            say(f"{heading(session)}, session {session.id}")
+            for hit in hits[-HITS_A_SESSION:]:
+                say(f"  {hit.id}  {hit.title}", *(f"      {line}" for line in hit.lines))
+            say(
+                *[f"  {len(hits) - HITS_A_SESSION:,} older texts match too. Add a word."] * (len(hits) > HITS_A_SESSION)
+            )
+    found = [hit._asdict() for hits, _ in results for hit in hits]
     if arguments.json:
-        show_json([dict(zip(("session", "id", "title", "lines"), each, strict=True)) for each in found])
-        return 0
-    for name, text_id, title, lines in found:
-        say(f"{text_id}  {title}  (session {name})", *(f"    {line}" for line in lines))
-    say("`jev-compaction show --original ID` prints one in full." if found else "Nothing has those words.")
+        show_json(found)
+    elif found:
+        say("`jev-compaction show --original ID` prints one in full.")
+    else:
+        say(f"Those words are not in what we could search of {counted(len(sessions), 'session')}.")
+    for gap, names in partly.items():
+        if gap:
+            which = names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")
+            complain(f"We could search only what we have stored of {which}, because {gap}.")
     return 0
 
 
 def show_original(name: str, session: str | None, *, as_json: bool) -> None:
-    """Prints a text as it was, by the id in a marker, a record or a search."""
-    with closing(Ledger(ledger_path())) as ledger:
+    """Prints a text as it was, by the id in a marker, a fold or a search."""
+    name, gaps = name.strip().lower(), set()
+    with closing(Ledger(ledger_path(), patience_ms=PATIENCE_MS)) as ledger:
         with suppress(InputError):  # It may be the id of something that was never cut.
             session, (cut, *_) = review.find_cut(ledger, name, session, any_copy=True)
             name = name if len(name) == ID_LENGTH else cut.id
-        for each in _sessions(session or ledger.session_that_archived(name), ledger):
-            own = Session(each.id, Abilities())
-            own.records = ledger.records(each.id)
-            if original := original_with(name.lower(), own, Memory(), ledger, _record_of(each))[0]:
-                if as_json:
-                    show_json({"session": each.id, "id": name, "input": original.input, "text": original.text})
-                else:
-                    say_text(original.with_input)
-                return
-    raise InputError(f"The original of {name} is neither in the host's record nor stored. Try --session SESSION.")
+        if len(name) != ID_LENGTH:
+            raise InputError(f"No cut's id starts with {name[:40]!r}. Give all {ID_LENGTH} characters of the id.")
+        for each in _sessions(session or ledger.session_that_archived(name)):
+            folds = (Original(name, "", cut.steps) for cut in ledger.records(each.id).values() if cut.id == name)
+            original = next((own for own in (*folds, *ledger.originals(each.id, [name])) if own.text), None)
+            if not original:
+                record, gap = _record_of(each)
+                original = found[0] if (found := text_with(name, record)) else None
+                gaps.add(gap)
+            if original and as_json:
+                return show_json({"session": each.id, "id": name, "input": original.input, "text": original.text})
+            if original:
+                return say_text(original.with_input)
+    because = "".join(f" One session could not be searched, because {gap}." for gap in sorted(gaps - {""})[:1])
+    raise InputError(f"The original of {name} is neither stored nor in a host's record.{because}")
 
 
-def _sessions(name: str | None, ledger: Ledger) -> list[SessionActivity]:
-    """Returns the named session or the newest. One that Claude Code has only summarised has texts but no figures."""
+def _sessions(name: str | None) -> list[SessionActivity]:
     with open_reports() as reports:
-        if name:
-            return [reports.session(reports.full_id(name))]
-        found = {own: SessionActivity(own, seen=seen) for own, seen in ledger.sessions_with_archive()}
-        found |= {each.id: each for each in reports.sessions()}
-    return sorted(found.values(), key=lambda each: -each.seen)[:NEWEST]
+        return [reports.session(reports.full_id(name))] if name else reports.sessions()
 
 
-def _record_of(session: SessionActivity) -> list[Message]:
-    """Returns all that the host has saved of a session."""
+def _search(words: list[str], secrets: tuple[str, ...], session: SessionActivity) -> tuple[list[_Hit], str]:
+    """Returns the texts that have every word, the oldest first, and why the host's record could not be read."""
+    record, gap = _record_of(session)
+    with closing(Ledger(ledger_path(), patience_ms=PATIENCE_MS)) as ledger:
+        cuts = ledger.records(session.id).values() if gap else ()
+        stored = [*(Original(cut.id, cut.title, cut.steps or cut.text) for cut in cuts), *ledger.archived(session.id)]
+    hits = []
+    for each in {each.id: each for each in (*stored, *originals_in(record))}.values():
+        if all(map(folded(f"{each.title}\n{each.input}\n{each.text}").__contains__, words)):
+            lines = [masked(line, secrets) for _, line in best_lines(words, each)[:LINES_A_HIT]]
+            hits.append(_Hit(session.id, each.id, masked(each.title, secrets), lines))
+    return hits, gap
+
+
+def _record_of(session: SessionActivity) -> tuple[list[Message], str]:
+    """Returns all that the host has saved of a session, or else why we do not have that."""
     try:
-        return [message for stretch in _stretches(session) for message in stretch]
+        if session.host.startswith("opencode"):
+            return [message for stretch in sources.load(session.id)[1].stretches for message in stretch], ""
+        paths = files_of(session.id, _saved_files())
+        return messages_in(paths), "" if paths else NO_RECORD
     except InputError as error:
-        complain(f"Only what we have stored of {session.id} is searched. {error}")
-        return []
+        return [], f"of this: {error}".removesuffix(".")
 
 
-def _stretches(session: SessionActivity) -> Iterator[list[Message]]:
-    if session.host.startswith("opencode"):
-        yield from sources.load(session.id)[1].stretches
-    elif session.host in NAMES:
-        for path in (each for each in host_named(session.host).session_files() if session.id in str(each)):
-            yield from sources.load(str(path))[1].stretches
+@cache
+def _saved_files() -> list[Path]:
+    return [path for name in NAMES for path in host_named(name).session_files()]

@@ -122,6 +122,7 @@ def _cut_now_choice(session: SessionActivity) -> Choice:
     """The price comes before the cut, with what the last request found that a cut would free."""
     price = wording.price_of_a_cut(session) if session.requests else ""
     more = [Choice("Cut at the next request", price, run=("refresh", "--", session.id))]
+    more.append(Choice("Cut deeply, in place of a summary", price, run=("refresh", "--deep", "--", session.id)))
     if waiting := printable(session.waiting):
         more.insert(0, Choice("Why it waits", waiting, text=wording.sentence(waiting)))
     return Choice("Cut now", price, more=tuple(more))

@@ -13,11 +13,14 @@ COMMANDS = {
     **{name: name for name in ("doctor", "status")},
     **dict.fromkeys(["show", "restore", "log"], "cuts"),
     "search": "originals",
+    "forget": "forget",
     **dict.fromkeys(["run", "serve"], "proxy"),
     **dict.fromkeys(["on", "off", "refresh"], "switches"),
     **{name: name for name in ("prune", "replay", "panel")},
 }
 """The module that has each command's `configure_NAME(parser)` and `NAME_command(arguments)`."""
+HIDDEN = {"panel"}
+"""Only our own programs run these, so `--help` leaves them out."""
 
 
 def dispatch(argv: list[str]) -> int:
@@ -47,7 +50,7 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     named = [name for name in argv[:1] if name in COMMANDS]
-    for name in named or COMMANDS:
+    for name in named or [name for name in COMMANDS if name not in HIDDEN]:
         module = import_module(f"bridge.cli.{COMMANDS[name]}")
         run = getattr(module, f"{name}_command")
         command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
@@ -57,5 +60,4 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
         from importlib.metadata import version
 
         parser.add_argument("--version", action="version", version=version("jev-compaction"))
-        commands.add_parser("worker", help="Serve frames on stdin and stdout. The shims start this.")
     return parser

@@ -71,7 +71,7 @@ def _show_many(sessions: list[SessionActivity], *, of_period: bool, as_json: boo
         return
     shown = sessions if of_period else sessions[:NEWEST]
     for each in shown:
-        say("", _heading(each), f"  {each.id}, {wording.clock(each.seen)}", f"  {_figures(each)}")
+        say("", wording.heading(each), f"  {each.id}, {wording.clock(each.seen)}", f"  {_figures(each)}")
     say("", f"In all: {wording.counted(len(sessions), 'session')}, with {unsent:,} tokens not sent.")
     if priced:
         unpriced = len(sessions) - len(priced)
@@ -86,11 +86,6 @@ def _show_many(sessions: list[SessionActivity], *, of_period: bool, as_json: boo
     if len(shown) < len(sessions):
         say(f"These are the newest {len(shown)}. `jev-compaction status --since 4w` lists those of a period.")
     say("`jev-compaction status SESSION` lists a session's cuts.")
-
-
-def _heading(session: SessionActivity) -> str:
-    where = ", ".join(filter(None, [session.project, session.host]))
-    return f"{session.title or 'Untitled'} ({where})" if where else session.title or "Untitled"
 
 
 def _figures(session: SessionActivity) -> str:
@@ -110,7 +105,7 @@ def _show_one(report: SessionCuts, as_json: bool) -> None:
         still_cut = [cut for cut in cuts if cut.state != "restored"]
         show_json({**msgspec.to_builtins(session), "cuts": still_cut, "restored": restored})
         return
-    say(_heading(session), "")
+    say(wording.heading(session), "")
     if cuts:
         rows = (
             [

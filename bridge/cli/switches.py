@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from bridge.cli.terminal import open_reports, say
-from bridge.reports.slash import refresh, switch_state
-from bridge.reports.wording import price_of_a_cut
+from bridge.reports.slash import switch_state
+from bridge.reports.wording import about_refresh, price_of_a_cut
 from jev_transform.service.switches import Switches
 
 
@@ -31,6 +31,7 @@ def on_command(arguments: argparse.Namespace) -> int:
 
 def configure_refresh(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("session", nargs="?", default="", help="by default, whichever sends the next request")
+    parser.add_argument("--deep", action="store_true", help="also fold the old steps, in place of a summary")
 
 
 def refresh_command(arguments: argparse.Namespace) -> int:
@@ -39,7 +40,9 @@ def refresh_command(arguments: argparse.Namespace) -> int:
     if arguments.session:
         with open_reports() as reports:
             session = reports.session(reports.full_id(arguments.session))
-    say(refresh(Switches(Path.cwd()), session.id if session else ""))
+    switches, name = Switches(Path.cwd()), session.id if session else ""
+    switches.ask_refresh(name, deep=arguments.deep)
+    say(about_refresh(switches.hold(name), deep=arguments.deep))
     if session and session.requests:
         say(f"That {price_of_a_cut(session)}.")
     return 0

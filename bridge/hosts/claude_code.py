@@ -86,7 +86,9 @@ def read_recording(values: list[Any]) -> Recording | None:
     if not lines:
         return None
     stretches: list[list[Row]] = [[]]
-    for at, line in _first_copies(_results_after_calls(lines)):
+    # A subagent's own file has nothing but its side chain.
+    main = {at: line for at, line in lines.items() if not line.is_sidechain} or lines
+    for at, line in _first_copies(_results_after_calls(main)):
         if line.is_compact_summary and stretches[-1]:
             stretches.append([])
         stretches[-1].append(_row(at, line.message))
@@ -123,10 +125,10 @@ def _results_after_calls(lines: dict[int, _Line]) -> Iterator[tuple[int, _Line]]
 
 
 def _first_copies(lines: Iterable[tuple[int, _Line]]) -> Iterator[tuple[int, _Line]]:
-    """The main conversation. The rows that a compaction keeps are written again, under new uuids."""
+    """The rows that a compaction keeps are written again, under new uuids."""
     seen: set[Hashable] = set()
     for at, line in lines:
-        if line.is_sidechain or line.message.model == NO_MODEL:
+        if line.message.model == NO_MODEL:
             continue
         names = [_name_of(block, line) for block in as_blocks(line.message.content)]
         if seen.isdisjoint(names):
@@ -199,5 +201,5 @@ HOST = Host(
     dialect=CLAUDE_CODE,
     advice="Claude Code gets this result under `jev-compaction run claude`. The plugin acts only at a compaction.",
     runs_behind_proxy=True,
-    session_files=lambda: config_folder().glob("projects/*/*.jsonl"),
+    session_files=lambda: config_folder().glob("projects/*/**/*.jsonl"),
 )

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jev_transform.errors import InputError, LedgerError
+from jev_transform.policy.reasons import worded
 from jev_transform.privacy.masking import masked
 from jev_transform.service.activity import Activity, SessionActivity
 from jev_transform.sessions.cuts import Action, CutRecord, CutStatus
@@ -82,7 +83,7 @@ class Reports:
         """Returns the sessions, the most recent first, with those that have cuts but no figures."""
         found = {each.id: each for each in self._activity.sessions()}
         with suppress(LedgerError):  # The figures are still worth showing, and `doctor` reports the ledger.
-            for name, seen, _ in self._ledger.sessions():
+            for name, seen in self._ledger.sessions().items():
                 found.setdefault(name, SessionActivity(name, seen=seen))
         recent = [self._without_keys(each) for each in found.values() if each.seen >= since]
         return sorted(recent, key=lambda each: each.seen, reverse=True)
@@ -153,5 +154,5 @@ class Reports:
         title = f"{len(fold):,} calls, up to {title}" if fold else title
         freed = round(sum(each.freed for each in fold or [cut]) * session.token_rate)
         state = "summarised" if cut.is_behind and cut.standing is not CutStatus.RESTORED else _STATES[cut.standing]
-        facts = (cut.id, masked(cut.tool, self._secrets), cut.action, freed, cut.reason)
+        facts = (cut.id, masked(cut.tool, self._secrets), cut.action, freed, worded(cut.reason))
         return CutReport(*facts, masked(title, self._secrets), state, len(fold))

@@ -9,9 +9,10 @@ from jev_transform.provider.rules import binds_thinking
 from jev_transform.service.activity import SessionActivity
 from jev_transform.sessions.cuts import Action
 
+LONGEST_HEADING = 70
 ONLY_AT_COMPACTION = (
     "In Claude Code the plugin acts only at a compaction: on /compact, or when the context is full. "
-    "`jev-compaction run claude` prunes at every request."
+    "`jev-compaction install claude` makes plain `claude` prune at every request."
 )
 
 
@@ -36,6 +37,11 @@ def shortened(title: str, width: int) -> str:
     """Keeps more of the end, where a path has its file's name."""
     head = width // 3
     return title if len(title) <= width else f"{title[:head]}...{title[-(width - head - 3) :]}"
+
+
+def heading(session: SessionActivity) -> str:
+    where = ", ".join(filter(None, [session.project, session.host]))
+    return (session.title[:LONGEST_HEADING] or "Untitled") + (f" ({where})" if where else "")
 
 
 def balance(session: SessionActivity) -> tuple[str, str]:
@@ -150,6 +156,12 @@ def about_restore(restored: RestoreReport) -> list[str]:
         f"The provider has to cache up to {size} again, once{f' (about {dollars(cost)})' if cost else ''}.",
         *([f"{counted(expired, 'result')} cannot be restored, because the original has expired."] if expired else []),
     ]
+
+
+def about_refresh(hold: str, *, deep: bool = False) -> str:
+    if hold:
+        return f"The cut has to wait: pruning is {hold}."
+    return f"{'The old steps will be folded' if deep else 'What is no longer needed will be cut'} at the next request."
 
 
 def price_of_a_cut(session: SessionActivity) -> str:

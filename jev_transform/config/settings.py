@@ -18,7 +18,8 @@ _Switch = Annotated[bool, Meta(description="1 or 0")]
 _Count = Annotated[int, Meta(ge=0, le=10**9, description="a whole number, 0 or more")]
 _Positive = Annotated[int, Meta(ge=1, le=10**9, description="a whole number, 1 or more")]
 _Tokens = Annotated[int, Meta(ge=0, le=10**9, description="a number of tokens, such as 200000 or 200k")]
-_Bytes = Annotated[int, Meta(ge=0, le=10**15, description="a whole number, 0 or more")]
+_Limit = Annotated[int, Meta(ge=1, le=10**9, description="a number of tokens above 0, such as 200000 or 200k")]
+_Size = Annotated[int, Meta(ge=0, le=10**15, description="a size, such as 5000, 5k or 500m")]
 _Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
 _Shape = Annotated[bool | Literal["jev"], Meta(description="1, 0 or jev")]
 _Categories = Annotated[
@@ -67,9 +68,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     strength: Annotated[Strength, Meta(description="gentle, normal or strong")] = "normal"
     compaction_disabled: _Switch = False
     compaction_debug: _Switch = False
-    compaction_threshold: _Count = 15_000
+    compaction_threshold: _Tokens = 15_000
     """Estimated context tokens below which nothing is cut."""
-    min_cut_tokens: _Count = 2000
+    min_cut_tokens: _Tokens = 2000
     """A cut that is made to save money must free this much."""
     trigger_ratio: _Share | None = None
     """The share of the model's window at which cutting starts. Unset, a cut is made whenever it pays."""
@@ -77,12 +78,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Newest messages that are never touched. Unless the user sets it, the last resort may reach into them."""
     keep_threshold: _Share = 0.5
     """Least probability for a call or result to stay."""
-    truncate_head_chars: _Count = 300
+    truncate_head_chars: _Size = 300
     protect: str = ""
     """Comma-separated globs of tool names and paths that are never cut."""
     tools: _Roles = ""
     """What the user says that some tools are. Read it through `roles`."""
-    context_limit: _Positive | None = None
+    context_limit: _Limit | None = None
     budget: _Tokens = 0
     """The size that the user wants the context to stay under, however large the window. Zero means none."""
     fold: _Switch = True
@@ -100,7 +101,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     """A `redis://` or `rediss://` URL, where named conversations keep their state in place of the ledger."""
     retention_days: _Count = 90
     """A session that has been idle for this long leaves the ledger. Zero keeps it for ever."""
-    archive_max_bytes: _Bytes = 0
+    archive_max_bytes: _Size = 0
     """Above this size, the sessions that have been idle longest leave the ledger. Zero means no limit."""
     timeout_ms: _Positive = 10_000
     total_timeout_ms: _Positive = 30_000
@@ -117,10 +118,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     """What never goes to Jev. Read it through `withheld`."""
     goal: str = ""
     """Told to Jev in place of the newest prompts."""
-    text_chars: _Count = 900
+    text_chars: _Size = 900
     """How much of each text Jev sees: two thirds from its start, and one third from its end."""
-    max_state_tokens: _Positive = 25_000
-    max_request_tokens: _Positive = 30_000
+    max_state_tokens: _Limit = 25_000
+    max_request_tokens: _Limit = 30_000
     diagnostics: _Switch | None = None
     """Write the event log to a file, as JSON lines. Unset, it is written if a file is named."""
     diagnostics_file: str = ""
@@ -194,7 +195,8 @@ def _convert(text: str, annotation: object) -> object:
     if annotation is str or annotation is _VariableName:
         return msgspec.convert(text, annotation)
     word = f"0{text}" if text.startswith(".") else text.lower()
-    if annotation is _Tokens and (short := re.fullmatch(r"(\d{1,9}(?:\.\d{1,6})?) ?([km])", word)):
+    is_size = annotation in (_Tokens, _Size, _Limit, _Limit | None)
+    if is_size and (short := re.fullmatch(r"(\d{1,9}(?:\.\d{1,6})?) ?([km])", word)):
         word = str(round(float(short[1]) * {"k": 10**3, "m": 10**6}[short[2]]))
     if annotation in (_Switch, _Switch | None, _Shape) and word != "jev":
         return msgspec.convert(_SWITCH_WORDS.get(word, word), bool, strict=False)

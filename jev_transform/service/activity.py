@@ -5,6 +5,8 @@ Workers and the library write it. Of a conversation it holds only the title, wit
 
 import json
 import time
+from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct, convert
@@ -16,7 +18,7 @@ from jev_transform.provider.model import LOCAL, Model, read_share, write_share
 from jev_transform.store.database import Database
 from jev_transform.store.housekeeping import ROWS_A_STEP
 from jev_transform.store.ledger import DAY_S
-from jev_transform.transcript.messages import well_formed
+from jev_transform.transcript.messages import Message, is_by_user, well_formed
 
 MOST_EVENTS = 2000
 LONGEST_EVENT = 600
@@ -142,10 +144,11 @@ class HostActivity(Struct, frozen=True):
 class Activity:
     """Every method raises `LedgerError` when the file cannot be used."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience_ms: int = 50) -> None:
         # It is written on every request, and losing the last few in a power cut does no harm.
-        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF"
-        self._database = Database(state_folder() / "activity.sqlite", MIGRATIONS, pragmas=pragmas, patience_ms=50)
+        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA secure_delete = ON"
+        path = state_folder() / "activity.sqlite"
+        self._database = Database(path, MIGRATIONS, pragmas=pragmas, patience_ms=patience_ms)
 
     def note_host(self, name: str, version: str) -> None:
         with self._database.transaction() as db:
@@ -207,6 +210,20 @@ class Activity:
             db.execute("DELETE FROM sessions WHERE id = ?", [session])
             db.execute("DELETE FROM events WHERE session = ?", [session])
 
+    def sessions_where(self, matches: Callable[[str], bool]) -> set[str]:
+        """Returns the sessions of which any stored text matches."""
+        texts = {"sessions": "id, title, project, report, waiting", "events": "session, text"}
+        return self._database.owners_of(texts, matches) - {""}
+
+    def erase(self, sessions: Iterable[str], matches: Callable[[str], bool]) -> None:
+        """Deletes these sessions and the events that match, and leaves no trace of them in the file."""
+        for session in sessions:
+            self.forget(session)
+        with self._database.transaction() as db:
+            db.create_function("matches", 1, matches)
+            db.execute("DELETE FROM events WHERE matches(text)")
+        self._database.rewrite()
+
     def clear_events(self) -> int:
         """Returns how many there were."""
         with self._database.transaction() as db:
@@ -241,6 +258,14 @@ class Activity:
 
     def close(self) -> None:
         self._database.close()
+
+
+def first_prompt(messages: Iterable[Message]) -> str:
+    """Returns the start of what the user first typed, as a title. Hosts put their own notes before it, in tags."""
+    texts = (
+        text.strip() for message in islice(messages, 10) if is_by_user(message) for text in reversed(message.texts)
+    )
+    return next((text[:2000].partition("\n")[0] for text in texts if text and not text.startswith("<")), "")
 
 
 def _session_in(row: tuple[Any, ...]) -> SessionActivity:

@@ -1,11 +1,15 @@
-"""`on`, `off` and `refresh`: files that a command leaves and every running worker looks for."""
+"""`on`, `off`, `refresh` and `forget`: files that a command leaves and every running worker looks for."""
 
 import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from jev_transform.config.environment import state_folder
+from jev_transform.request import Trigger
+
+_REFRESHES = {"deep": Trigger.DEEP, "refresh": Trigger.FORCED}
 
 
 class Switches:
@@ -54,19 +58,27 @@ class Switches:
     def turn_session_on(self, session: str) -> None:
         self._named("session-off", session).unlink(missing_ok=True)
 
-    def ask_refresh(self, session: str = "") -> None:
+    def ask_refresh(self, session: str = "", *, deep: bool = False) -> None:
         """Asks for a cut in this session, or with none named in whichever sends the next request."""
-        self._leave(self._named("refresh", session))
+        self._leave(self._named("deep" if deep else "refresh", session))
 
     def refresh_is_due(self, session: str) -> bool:
-        return any(self._named("refresh", name).exists() for name in (session, ""))
+        return any(self._named(switch, name).exists() for switch in _REFRESHES for name in (session, ""))
 
-    def take_refresh(self, session: str) -> bool:
-        for name in (session, "") if self._folder.exists() else ():
+    def take_refresh(self, session: str) -> Trigger | None:
+        """Returns the kind of cut that the user has asked for, once."""
+        for switch, name in product(_REFRESHES, (session, "")) if self._folder.exists() else ():
             with suppress(OSError):
-                self._named("refresh", name).unlink()
-                return True
-        return False
+                self._named(switch, name).unlink()
+                return _REFRESHES[switch]
+        return None
+
+    def note_forgotten(self, session: str) -> None:
+        """Keeps a session from being stored again if it goes on, since its history still has what was deleted."""
+        self._leave(self._named("forgotten", session))
+
+    def is_forgotten(self, session: str) -> bool:
+        return self._named("forgotten", session).exists()
 
     def _named(self, switch: str, subject: str) -> Path:
         return self._folder / f"{switch}-{hashlib.sha256(subject.encode(errors='replace')).hexdigest()[:16]}"

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from weakref import WeakSet
@@ -67,6 +67,19 @@ class Database:
             raise LedgerError(f"{self.path or 'The ledger'} cannot be used: {error}.") from error
         finally:
             self._lock.release()
+
+    def owners_of(self, columns: Mapping[str, str], matches: Callable[[str], bool]) -> set[str]:
+        """Returns the first value of each row in which a value matches. `columns` lists those to read, by table."""
+        with self.transaction() as db:
+            rows = (row for table, names in columns.items() for row in db.execute(f"SELECT {names} FROM {table}"))
+            return {row[0] for row in rows if any(map(matches, row))}
+
+    def rewrite(self) -> None:
+        """Writes the file afresh and empties its write-ahead log, since both can hold rows that were deleted."""
+        with self.transaction() as db:
+            db.execute("VACUUM")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise sqlite3.OperationalError("another program is reading it")
 
     def close(self) -> None:
         with self._lock:

@@ -67,11 +67,20 @@ class Ledger:
         with self._database.transaction() as db:
             return db.execute("SELECT 1 FROM sessions WHERE id = ?", [session]).fetchone() is not None
 
-    def sessions(self) -> list[tuple[str, float, int]]:
-        """Returns the name, last use and number of cuts of each session that has any, the newest first."""
+    def sessions(self) -> dict[str, float]:
+        """Returns the last use of each session that has any cut or stored text."""
         with self._database.transaction() as db:
-            query = "SELECT id, seen, count(*) FROM sessions JOIN cuts ON session = id GROUP BY id ORDER BY seen DESC"
-            return db.execute(query).fetchall()
+            has = "EXISTS (SELECT 1 FROM {} WHERE session = sessions.id)".format
+            return dict(db.execute(f"SELECT id, seen FROM sessions WHERE {has('cuts')} OR {has('archive')}"))
+
+    def sessions_where(self, matches: Callable[[str], bool]) -> set[str]:
+        """Returns the sessions of which any stored text matches."""
+        texts = {
+            "sessions": "id",
+            "cuts": "session, title, paths, text, steps",
+            "archive": "session, title, text, input",
+        }
+        return self._database.owners_of(texts, matches)
 
     def sessions_with(self, start_of_id: str) -> list[str]:
         """Returns the sessions that have such a cut, the newest first."""
@@ -99,6 +108,18 @@ class Ledger:
                 self._inherit(db, name, keys, lineage)
             db.execute("UPDATE sessions SET origin = ?1 WHERE id = ?2 AND origin != ?1", [origin, name])
         return name
+
+    def trails(self, family: str, most: int) -> dict[str, str]:
+        """Returns where the newest sessions of a gateway stand that have this name, with or without a suffix."""
+        with self._database.transaction() as db:
+            query = """SELECT id, trail FROM sessions WHERE (id = ?1 OR id BETWEEN ?1 || '~' AND ?1 || '~g')
+                       AND trail != '' ORDER BY seen DESC LIMIT ?2"""
+            return dict(db.execute(query, [family, most]))
+
+    def note_trail(self, session: str, trail: str) -> None:
+        with self._database.transaction() as db:
+            self._touch(db, session)
+            db.execute("UPDATE sessions SET trail = ? WHERE id = ?", [trail, session])
 
     def adopt(self, session: str, ids: Collection[str]) -> None:
         """Gives a fork the records behind the markers that it begins with, where the host stores cuts."""
@@ -196,11 +217,9 @@ class Ledger:
         with self._database.transaction() as db:
             return {digest for (digest,) in db.execute("SELECT digest FROM archive WHERE session = ?", [session])}
 
-    def sessions_with_archive(self) -> list[tuple[str, float]]:
-        """Returns the name and last use of each session of which any text is stored."""
+    def archived(self, session: str) -> list[Original]:
         with self._database.transaction() as db:
-            query = "SELECT id, seen FROM sessions WHERE EXISTS (SELECT 1 FROM archive WHERE session = sessions.id)"
-            return db.execute(query).fetchall()
+            return archive.read(db, session, [""], of_any_session=False)
 
     def session_that_archived(self, name: str) -> str | None:
         with self._database.transaction() as db:
@@ -250,6 +269,14 @@ class Ledger:
             if has_texts:  # Until the index is merged, the words of deleted texts are still in the file.
                 db.execute("INSERT INTO words (words) VALUES ('optimize')")
             self._own_changes += 1
+
+    def erase(self, sessions: Collection[str]) -> None:
+        """Deletes sessions, and rewrites the file so that no trace of anything deleted is left. That takes a while."""
+        with self._database.transaction() as db:
+            db.executemany("DELETE FROM sessions WHERE id = ?", [(name,) for name in sessions])
+            db.execute("INSERT INTO words (words) VALUES ('rebuild')")
+            self._own_changes += 1
+        self._database.rewrite()
 
     def trusted_time(self) -> float | None:
         """Returns the time by which things expire. It is None for a while after the clock has jumped ahead."""

@@ -1,10 +1,10 @@
 """All of one conversation that can be recalled: the history, the host's own record, and what we have stored of it."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 
-from jev_transform.errors import LedgerError
+from jev_transform.errors import InputError, LedgerError
 from jev_transform.sessions.session import Session
 from jev_transform.store.archive import Hit, Original
 from jev_transform.store.ledger import Ledger
@@ -16,12 +16,15 @@ SHORT_INPUT_CHARS = 100
 SAID, REASONING = -1, -2
 Place = tuple[int, int]
 """A message's index, with a call's place in it or one of the two values above."""
+Record = Callable[[], Sequence[Message]]
+"""Reads all of a conversation from the host's own file. Raises `InputError`."""
 
 
 class Memory:
     """Follows one session. Its index of what is not on disk is built in memory, at the first search."""
 
-    def __init__(self) -> None:
+    def __init__(self, find_record: Callable[[], Record | None] = lambda: None) -> None:
+        self._find_record = find_record
         self._history, self._places = History(), dict[str, Place]()
         self._placed = self._stored = self._indexed = 0
         """How many messages of that history have their places noted, are on disk, and are in the index."""
@@ -31,9 +34,9 @@ class Memory:
         self._in_index: set[str] = set()
 
     def store(self, session: Session, ledger: Ledger) -> None:
-        """Stores what is new in the history. Raises `LedgerError`."""
+        """Stores what is new in the history, unless the host has it in a file. Raises `LedgerError`."""
         self._follow(session.history)
-        if self._stored < len(self._history.messages):
+        if self._stored < len(self._history.messages) and not self._find_record():
             known = ledger.remembered(session.name) if self._on_disk is None else self._on_disk
             if new := list(self._originals(self._stored, known)):
                 ledger.remember(session.name, new)
@@ -54,17 +57,15 @@ class Memory:
         self._follow(session.history)
         if record is None and (place := self._places.get(name)):
             return _original_at(self._history.messages[place[0]], place[1], name), place
-        for at, message in enumerate(self._history.messages if record is None else record):
-            for own, digest in _digests(message):
-                call = message.calls[own] if own >= 0 else None
-                if digest.startswith(name) or (call and call.media and text_digest(call).startswith(name)):
-                    return _original_at(message, own, name), (at, own)
+        if found := text_with(name, self._history.messages if record is None else record):
+            return found
         messages = [*self._history.messages, *(record or ())]
         has_marker = any(recall_id_in(call.result) == name for message in messages for call in message.calls)
         with suppress(LedgerError):
             for original in ledger.originals(session.name, [name], of_any_session=has_marker):
                 return original, None
-        return self._dropped.get(name), None
+        found = text_with(name, self._recorded())
+        return found[0] if found else self._dropped.get(name), None
 
     def search(
         self, words: Sequence[str], session: Session, ledger: Ledger, record: Sequence[Message] | None, most: int
@@ -75,9 +76,7 @@ class Memory:
         new = list(self._originals(max(self._indexed, self._stored), self._in_index))
         new += [each for each in self._dropped.values() if each.digest not in self._in_index]
         new += self._inherited(session, ledger) if session.abilities.loses_originals else ()
-        for message in record or ():
-            fresh = (each for each in _digests(message) if each[1] not in self._in_index)
-            new += [_original_at(message, own, digest) for own, digest in fresh if _is_new_text(message, own)]
+        new += originals_in([*(record or ()), *self._recorded()], self._in_index)
         index.remember("", new)
         self._in_index.update(each.digest for each in new)
         self._indexed = len(self._history.messages)
@@ -90,6 +89,13 @@ class Memory:
             hits += ledger.search(session.name, words, is_wanted, most)
         best = {hit.original.id: hit for hit in hits if hit.tier == min(each.tier for each in hits)}
         return sorted(best.values(), key=lambda hit: hit.rank)[:most]
+
+    def _recorded(self) -> Sequence[Message]:
+        """Returns what the host's file has, where we can read one."""
+        with suppress(InputError, OSError):
+            if read := self._find_record():
+                return read()
+        return ()
 
     def _inherited(self, session: Session, ledger: Ledger) -> list[Original]:
         """Returns the originals behind the markers that a fork began with, which are stored under its parent."""
@@ -119,6 +125,24 @@ class Memory:
         for (at, own), digest in _digests_in(self._history, start):
             if digest not in known and _is_new_text(self._history.messages[at], own):
                 yield _original_at(self._history.messages[at], own, digest)
+
+
+def text_with(name: str, messages: Sequence[Message]) -> tuple[Original, Place] | None:
+    """Returns the text with this id, and its place."""
+    for at, message in enumerate(messages):
+        for own, digest in _digests(message):
+            call = message.calls[own] if own >= 0 else None
+            if digest.startswith(name) or (call and call.media and text_digest(call).startswith(name)):
+                return _original_at(message, own, name), (at, own)
+    return None
+
+
+def originals_in(messages: Sequence[Message], known: Container[str] = ()) -> Iterator[Original]:
+    """Returns all that can be recalled of these messages, except what has one of the `known` digests."""
+    for message in messages:
+        for own, digest in _digests(message):
+            if digest not in known and _is_new_text(message, own):
+                yield _original_at(message, own, digest)
 
 
 def original_of(call: Call, digest: str) -> Original:

@@ -54,12 +54,12 @@ def restore(ledger: Ledger, name: str | None = None, session: str | None = None)
         raise InputError(
             f"{cuts[0].id} is behind the host's summary, so it cannot be put back. {how_to_recall(cuts[0])}"
         )
-    if (folds := {cut.fold for cut in cuts if cut.fold}) and ledger.loses_originals(session):
+    if any(cut.fold for cut in cuts) and ledger.loses_originals(session):
         if name is not None:
             raise InputError(f"This host cannot take folded steps back. {how_to_recall(cuts[0])}")
         cuts = [cut for cut in cuts if not cut.fold]
-    elif folds and name is not None:
-        cuts = [cut for cut in cuts_of(ledger, session) if cut.fold in folds]
+    elif name is not None and (folds := {cut.key for cut in cuts if cut.fold == cut.key}):
+        cuts = [cut for cut in cuts_of(ledger, session) if cut.fold in folds]  # The id of a fold stands for all of it.
     results = [cut for cut in cuts if cut.action is not Action.DROP_REASONING and not cut.is_behind]
     if name is not None and not results:
         raise InputError(f"{cuts[0].id} is reasoning, which cannot be put back. The model can still recall it.")

@@ -65,12 +65,12 @@ def test_each_row_runs_a_command_that_does_what_it_says(panel, said):
     cut("aaaa1111", "read a.py")
     cut("bbbb2222", "read b.py")
     assert "Net saving" in row(panel()["choices"], "Status")["text"]
-    why, confirm = row(panel()["choices"], "Cut now")["more"]
+    why, confirm, deep = row(panel()["choices"], "Cut now")["more"]
     assert why["text"] == f"{WAITING}." and re.fullmatch(
         r"costs up to \$0\.0\d+, .* 10,000 tokens again", confirm["note"]
     )
     assert confirm["note"] in said(*confirm["run"])
-    assert "to cut as you asked" in panel()["lines"][-1]
+    assert "to cut as you asked" in panel()["lines"][-1] and "folded" in said(*deep["run"])
     [confirm] = row(panel()["choices"], "Restore all")["more"]
     said(*confirm["run"])
     assert panel()["lines"][-1] == "Waiting to restore 2 results."

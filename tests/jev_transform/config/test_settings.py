@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from bridge.cli.parser import COMMANDS
+from bridge.cli.parser import COMMANDS, HIDDEN
 from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Settings, parse_settings
 from tests.paths import ROOT
 
@@ -16,7 +16,7 @@ def test_the_manual_lists_every_setting_with_its_default_and_every_command():
         default = getattr(Settings(), field)
         spelt = "" if default is None else str(int(default) if isinstance(default, bool) else default)
         assert rows[variable].strip(" `") == spelt, variable
-    assert set(re.findall(r"^\| `([a-z]+)\b", MANUAL, re.MULTILINE)) >= {*COMMANDS, "worker"}
+    assert set(re.findall(r"^\| `([a-z]+)\b", MANUAL, re.MULTILINE)) >= COMMANDS.keys() - HIDDEN
 
 
 def test_an_empty_value_is_unset():
@@ -31,6 +31,8 @@ def test_an_empty_value_is_unset():
         ("JEV_SHAPE", "Jev", "jev"),
         ("JEV_DIAGNOSTICS", "off", False),
         ("JEV_ARCHIVE_MAX_BYTES", "1073741824", 2**30),
+        *((name, "36k", 36_000) for name in VARIABLES if re.search("TOKENS|CHARS|BYTES|LIMIT|BUDGET|N_THRESH", name)),
+        ("JEV_CONTEXT_LIMIT", "1.5 M", 1_500_000),
         ("JEV_MODE", " Eager\r", "eager"),
         ("JEV_KEEP_THRESHOLD", "1", 1),
         ("JEV_KEEP_THRESHOLD", ".3", 0.3),
@@ -51,10 +53,10 @@ def test_case_spaces_and_words_for_switches_are_forgiven(variable, text, value):
         ("JEV_DIAGNOSTICS", "jev", "1 or 0; using the default"),
         ("JEV_TRIGGER_RATIO", "70", "a number from 0 to 1; using the default"),
         *(("JEV_KEEP_THRESHOLD", text, "a number from 0 to 1; using 0.5") for text in ("50", "nan", "0,5", "-1")),
-        *(("JEV_COMPACTION_THRESHOLD", text, "0 or more; using 15000") for text in ("15k", "15,000", "1.5", "-1")),
+        *(("JEV_COMPACTION_THRESHOLD", text, "200k; using 15000") for text in ("15kb", "15,000", "1.5", "-1")),
         ("JEV_MAX_CONCURRENT", "0", "1 or more; using 4"),
         ("JEV_TIMEOUT_MS", "9" * 5000, "1 or more; using 10000"),
-        ("JEV_CONTEXT_LIMIT", "large", "1 or more; using the default"),
+        ("JEV_CONTEXT_LIMIT", "large", "200k; using the default"),
     ],
     ids=lambda text: text[:24],
 )
