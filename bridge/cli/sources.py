@@ -45,8 +45,9 @@ def load(source: str) -> tuple[Host, Recording]:
 
 
 def recent_sessions() -> list[str]:
-    """Returns the newest sessions of every host on this machine."""
-    files = [path for name in NAMES for path in _newest_first(host_named(name).session_files())[:RECENT]]
+    """Returns the newest sessions of every host on this machine, without those of subagents."""
+    saved = ((path for path in host_named(name).session_files() if "subagents" not in path.parts) for name in NAMES)
+    files = [path for paths in saved for path in _newest_first(paths)[:RECENT]]
     return [*(_recent_in_opencode() if find_program("opencode") else ()), *map(str, files)]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from bridge.hosts import Host, Recording
+from bridge.hosts import NAMES, Host, Recording, host_named
 from bridge.replay.counts import counts_of, model_of
 from bridge.replay.evidence import needs_of
 from bridge.replay.simulation import Policy, Run, play
@@ -24,7 +24,8 @@ from jev_transform.transcript.messages import Message, Status
 
 NO_LIMIT = 10**9
 GOOD_DEAL = 0.12
-TRIED_BUDGET = 200_000
+LATEST_MS = 10**13
+"""A later time than this, in the year 2286, is a mistake in the recording."""
 MASKED_AFTER_MESSAGES = 10
 MASK = "[This old result has been hidden]"
 
@@ -82,8 +83,9 @@ class NewCuts:
 @dataclass
 class Comparison:
     name: str
-    advice: str = ""
-    """How its host gets this result."""
+    host: str = ""
+    period: tuple[int, ...] = ()
+    """The times of its first and last message in milliseconds, where the recording has times."""
     models: list[Model] = field(default_factory=list)
     summaries: int = 0
     """How many the host really wrote. Every alternative keeps them."""
@@ -92,18 +94,34 @@ class Comparison:
     runs: dict[str, Run] = field(default_factory=lambda: {name: Run() for name in ALTERNATIVES})
     jev_requests: dict[str, int] = field(default_factory=lambda: dict.fromkeys(ALTERNATIVES, 0))
     new_cuts: list[NewCuts] = field(default_factory=list)
-    with_budget: Run = field(default_factory=Run)
-    """Our run with `TRIED_BUDGET`, where the user has set none and the context outgrew that. Elsewhere it is ours."""
+
+    @property
+    def saved(self) -> float:
+        """The dollars that we would have saved, less the cost of fetching back what was needed."""
+        ours, plain = self.runs[OURS], self.runs[NO_PLUGIN]
+        return plain.cost - ours.cost - ours.fetching
 
 
 def compare(
-    name: str, host: Host, recording: Recording, simulated: Model | None, settings: Settings, judge: JevJudge | None
+    name: str,
+    host: Host,
+    recording: Recording,
+    simulated: Model | None,
+    settings: Settings,
+    judge: JevJudge | None,
+    alternatives: Sequence[str],
 ) -> Comparison:
     """Prices a session by its own model and usage, or else as if the `simulated` model had served it."""
     # Every host's sessions are pruned before each request, whenever that host itself would let us cut.
     abilities = LAUNCHED_CLIENT if host.runs_behind_proxy else host.abilities
     abilities = replace(abilities, recall=True, stores_cuts=False, loses_originals=False)
-    comparison = Comparison(name, host.advice, summaries=0 if recording.conversations else len(recording.stretches) - 1)
+    times = [at for messages in recording.stretches for each in messages if 0 < (at := each.time or 0) < LATEST_MS]
+    comparison = Comparison(
+        name,
+        host=next((each for each in NAMES if host_named(each) is host), ""),
+        period=(min(times), max(times)) if times else (),
+        summaries=0 if recording.conversations else len(recording.stretches) - 1,
+    )
     for messages in recording.stretches:
         model = replace(simulated or model_of(messages), context_limit=settings.context_limit or NO_LIMIT)
         needs, counts = needs_of(messages), counts_of(messages, None if simulated else model)
@@ -116,16 +134,12 @@ def compare(
             MASKING: masking(),
         }
         runs: dict[str, Run] = {}
-        for alternative, policy in policies.items():
+        for alternative in alternatives:
             asked = judge.requests if judge else 0
-            runs[alternative] = play(messages, needs, policy, model, counts)
+            runs[alternative] = play(messages, needs, policies[alternative], model, counts)
             comparison.runs[alternative] = Run.joined([comparison.runs[alternative], runs[alternative]])
             comparison.jev_requests[alternative] += (judge.requests if judge else 0) - asked
-        ours, plain, with_budget = runs[OURS].points, runs[NO_PLUGIN].points, runs[OURS]
-        if not (settings.budget or judge) and any(point.tokens > TRIED_BUDGET for point in ours):
-            engine = Engine(replace(settings, budget=TRIED_BUDGET), None, Ledger())
-            with_budget = play(messages, needs, pruning(engine, Session(name, abilities), model), model, counts)
-        comparison.with_budget = Run.joined([comparison.with_budget, with_budget])
+        ours, plain = runs[OURS].points, runs[NO_PLUGIN].points
         comparison.models += [model] if ours else []
         if ours and comparison.summaries and messages is not recording.stretches[-1]:
             comparison.not_yet_due += ours[-1].tokens <= (1 - GOOD_DEAL) * plain[-1].tokens

@@ -23,7 +23,7 @@ p { margin: 2px 0; color: #505a6e } figcaption { font-weight: 600; margin-top: 1
 svg { width: 100% } svg text { font-size: 12px; fill: #505a6e } .grid { stroke: #e4e7ee }
 polyline { fill: none; stroke-width: 2.5; stroke-linejoin: round }
 .plain { stroke: #8a93a6; color: #6b7488 } .ours { stroke: #0b6bcb; color: #0b6bcb }
-.commit { stroke: #c96a00; color: #b35f00; stroke-dasharray: 4 3; stroke-width: 1.5 } span { margin-right: 18px }
+.cut { stroke: #c96a00; color: #b35f00; stroke-dasharray: 4 3; stroke-width: 1.5 } span { margin-right: 18px }
 table { border-collapse: collapse; width: 100%; margin-top: 12px; font-size: 13.5px }
 th, td { text-align: left; padding: 3px 10px 3px 0; border-bottom: 1px solid #e4e7ee }
 td:nth-child(2) { font-family: ui-monospace, monospace; overflow-wrap: anywhere }
@@ -33,14 +33,14 @@ td:nth-child(4), th:nth-child(4) { text-align: right }
 
 def page(comparisons: Sequence[Comparison], verdict: Sequence[str], method: str, secrets: tuple[str, ...] = ()) -> str:
     """Returns the page: the verdict, and then the sessions, those that save most first."""
-    ranked = sorted(comparisons, key=lambda each: each.runs[OURS].cost - each.runs[NO_PLUGIN].cost)
+    ranked = sorted(comparisons, key=lambda each: -each.saved)
     sections = "\n".join(_section(each, secrets, is_open=len(ranked) == 1) for each in ranked)
-    total, *rest = (escape(printable(line)) for line in [*verdict, method])
+    lines = (escape(printable(line)) for line in [*verdict, method])
     return well_formed(f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>jev-compaction replay</title><style>{STYLE}</style></head>
-<body><h1>{total}</h1>{"".join(f"<p>{line}</p>" for line in rest)}
+<body><h1>What pruning would have saved</h1>{"".join(f"<p>{line}</p>" for line in lines)}
 {sections}
 </body></html>
 """)
@@ -48,7 +48,7 @@ def page(comparisons: Sequence[Comparison], verdict: Sequence[str], method: str,
 
 def _section(comparison: Comparison, secrets: tuple[str, ...], *, is_open: bool) -> str:
     runs = [comparison.runs[NO_PLUGIN], comparison.runs[OURS]]
-    result, saved = figures_of([comparison], OURS), runs[0].cost - runs[1].cost
+    result, saved = figures_of([comparison], OURS), comparison.saved
     sizes = [[float(point.tokens) for point in run.points] for run in runs]
     costs = [list(accumulate(point.dollars for point in run.points)) for run in runs]
     rows = "".join(
@@ -60,13 +60,13 @@ def _section(comparison: Comparison, secrets: tuple[str, ...], *, is_open: bool)
     cuts = f"<details><summary>Every cut</summary>{table}</details>" if rows else "<p>No cut was worth making.</p>"
     return f"""<details class="session"{" open" * is_open}><summary><strong>{dollars(saved)}</strong> saved of
 {dollars(runs[0].cost)} in {escape(shareable(comparison.name, secrets))}</summary>
-<p>{result.bill:.0%} of the bill and {result.sent:.0%} of the tokens, keeping {result.names_kept:.0%} of the names
-and {result.lines_kept:.0%} of the lines that later replies needed.</p>
+<p>{result.net_bill:.0%} of the bill, with fetches paid, and {result.sent:.0%} of the tokens,
+keeping {result.names_kept:.0%} of the names and {result.lines_kept:.0%} of the lines that later replies needed.</p>
 <div class="charts">
 {_chart("Context size, in tokens", sizes, lambda tokens: f"{tokens / 1000:g}k", comparison)}
 {_chart("Cumulative input cost", costs, lambda dollars: f"${dollars:,.2f}", comparison)}
 </div>
-<p><span class="plain">━ {NO_PLUGIN}</span><span class="ours">━ {OURS}</span><span class="commit">┆ new cuts</span></p>
+<p><span class="plain">━ {NO_PLUGIN}</span><span class="ours">━ {OURS}</span><span class="cut">┆ new cuts</span></p>
 {cuts}</details>"""
 
 
@@ -92,7 +92,7 @@ def _chart(title: str, series: list[list[float]], label: Callable[[float], str],
     ]
     shapes.append(f'<text x="{x((count - 1) / 2)}" y="{HEIGHT - 6}" text-anchor="middle">request</text>')
     shapes += [
-        f'<line class="commit" x1="{x(made.request)}" x2="{x(made.request)}" y1="{TOP}" y2="{y(0)}">'
+        f'<line class="cut" x1="{x(made.request)}" x2="{x(made.request)}" y1="{TOP}" y2="{y(0)}">'
         f"<title>{escape(printable(made.report))}</title></line>"
         for made in comparison.new_cuts
     ]

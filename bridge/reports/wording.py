@@ -57,8 +57,12 @@ def balance_in_a_row(session: SessionActivity) -> str:
     return " ".join(balance(session)).lower()
 
 
+def summaries(count: int) -> str:
+    return f"{count:,} {'summary' if count == 1 else 'summaries'}"
+
+
 def averted(session: SessionActivity) -> str:
-    return f"{session.summaries_averted:,} {'summary' if session.summaries_averted == 1 else 'summaries'} averted"
+    return f"{summaries(session.summaries_averted)} averted"
 
 
 def what_happened(cut: CutReport) -> str:

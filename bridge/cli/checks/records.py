@@ -1,4 +1,4 @@
-"""What the workers have recorded: whether the hosts still call us, and what they said about their models."""
+"""What we have recorded: whether the agents still call us, and what they said about their models."""
 
 import time
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from bridge.cli.checks import Finding
+from bridge.hosts import NAMES
 from bridge.reports.wording import assumptions
 from jev_transform.config.environment import state_folder
 from jev_transform.config.settings import Settings
@@ -15,6 +16,8 @@ from jev_transform.service.switches import Switches
 from jev_transform.store.ledger import DAY_S, Ledger, ledger_path
 
 RECENT_SESSIONS = 10
+IN_USE = "in use"
+"""The subject of a finding about the proxy or a program, which need no plugin."""
 FOR_ASSUMED = {
     "a cached token costs": "Give the model the price of a cached token in the host's settings.",
     "the cache lasts": "JEV_CACHE_TTL_S sets the life of its cache.",
@@ -29,7 +32,7 @@ FOR_RESERVE = {
     "dsh": "Set headroomTokens to {} in the config of the host's compaction engine.",
 }
 """How each host is told to keep less of the window free."""
-SILENT_HOOK = "Send a prompt, and run doctor again. If this stays, the host does not call us: upgrade jev-compaction."
+SILENT_HOOK = "Send a prompt, and run doctor again. If this stays, your agent does not call us: upgrade jev-compaction."
 
 
 def check_records(settings: Settings) -> Iterator[Finding]:
@@ -47,9 +50,13 @@ def check_records(settings: Settings) -> Iterator[Finding]:
         )
         return
     yield Finding("ok", "state folder", str(state_folder()))
-    if not hosts:
-        yield Finding("note", "hook", "no host has loaded the shim yet", f"Restart the host. {SILENT_HOOK}")
+    if not (hosts or sessions):
+        yield Finding("note", "requests", "none has reached us yet", f"Restart your agent. {SILENT_HOOK}")
     yield from (_check_hook(host, sessions) for host in hosts)
+    others = {each.host: each.seen for each in reversed(sessions) if each.host not in NAMES}
+    yield from (
+        Finding("ok", IN_USE, f"the last request through {name} came {_ago(at)}") for name, at in others.items()
+    )
     newest_by_model = {each.model: each for each in reversed(sessions[:RECENT_SESSIONS])}
     for session in newest_by_model.values():
         yield from _check_model(session, settings)
@@ -74,12 +81,15 @@ def _check_model(session: SessionActivity, settings: Settings) -> Iterator[Findi
 
 def _check_hook(host: HostActivity, sessions: list[SessionActivity]) -> Finding:
     fired = next((each.seen for each in sessions if each.host == host.name), None)
-    subject, loaded = f"{host.name} hook", f"version {host.version or 'unknown'} loaded the shim {_ago(host.loaded)}"
+    subject, loaded = (
+        f"{host.name} requests",
+        f"version {host.version or 'unknown'} loaded the plugin {_ago(host.loaded)}",
+    )
     if fired is None:
-        return Finding("note", subject, f"has never fired, though {loaded}", SILENT_HOOK)
+        return Finding("note", subject, f"none has reached us, though {loaded}", SILENT_HOOK)
     if fired < host.loaded:
-        return Finding("note", subject, f"last fired {_ago(fired)}, and not since {loaded}", SILENT_HOOK)
-    return Finding("ok", subject, f"last fired {_ago(fired)}; {loaded}")
+        return Finding("note", subject, f"the last came {_ago(fired)}, and none since {loaded}", SILENT_HOOK)
+    return Finding("ok", subject, f"the last came {_ago(fired)}; {loaded}")
 
 
 def _ago(moment: float) -> str:

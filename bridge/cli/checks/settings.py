@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterator
 from difflib import get_close_matches
+from pathlib import Path
 
 import anyio
 from msgspec import Raw
 
 from bridge.cli.checks import Finding
-from bridge.hosts import host_named
+from bridge.hosts import host_named, setups
+from bridge.install import state_of
 from jev_transform.config.environment import file_values, settings_path
 from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Settings
 from jev_transform.errors import CompactionError, JudgeError, SettingsError
@@ -70,13 +72,16 @@ def _ignored(sources: dict[str, str]) -> Iterator[Finding]:
             yield Finding("note", name, f"is not a setting, so it is ignored ({source})", fix)
     if sources.get("JEV_WORKER") == "settings file":
         fix = "Export it, or run `jev-compaction install`."
-        yield Finding("note", "JEV_WORKER", "is ignored in the settings file, which only the worker reads", fix)
+        yield Finding("note", "JEV_WORKER", "is ignored in the settings file, which a plugin does not read", fix)
 
 
 def check_judge(settings: Settings) -> Finding:
     """Asks the judge one small question. Each error's own message says how to fix it."""
     try:
-        endpoint = choose_endpoint(settings)
+        # Only a plugin waits for the user to choose a judge.
+        copies = (state_of(setup, place) != "missing" for setup in setups().values() for place in (None, Path.cwd()))
+        has_plugin = any(copies) or any(setup.packages() for setup in setups().values())
+        endpoint = choose_endpoint(settings, local_by_default=not has_plugin)
         if not endpoint:
             return Finding("ok", "judge", "local: nothing leaves this machine")
         anyio.run(_ask_once, endpoint, settings)

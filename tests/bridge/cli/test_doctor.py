@@ -62,13 +62,22 @@ def test_a_fresh_installation_has_no_problem_and_trying_its_worker_is_not_taken_
     assert found["problem"] == []
     assert has(found["ok"], "worker", str(WORKER))
     assert has(found["ok"], "judge: local")
-    assert has(found["note"], "no host has loaded the shim yet")
+    assert has(found["note"], "requests: none has reached us")
 
 
 def test_no_shim_is_named_with_its_fix(doctor, shim):
     shim.unlink()
     [problem] = doctor()["problem"]
     assert has([problem], "no shim", "jev-compaction install")
+
+
+@pytest.mark.parametrize("way", ["serve", "langchain"])
+def test_with_no_plugin_and_no_key_a_proxy_or_a_program_in_use_is_no_problem(doctor, shim, way):
+    shim.unlink()
+    settings_path().unlink()
+    note_request(Model(), way)
+    found = doctor()
+    assert found["problem"] == [] and has(found["ok"], "in use", way) and not has(found["note"], "none has reached")
 
 
 def test_a_stale_shim_is_named_and_its_fix_works(doctor, shim):
@@ -184,11 +193,11 @@ def test_every_setting_is_shown_with_its_source_and_no_key_ever_is(doctor, capsy
 
 def test_a_host_that_loads_the_shim_but_stops_calling_it_is_noticed(doctor):
     Activity().note_host("opencode", "1.19.5")
-    assert has(doctor()["note"], "opencode hook: has never fired")
+    assert has(doctor()["note"], "opencode requests: none has reached us")
     note_request(Model())
-    assert has(doctor()["ok"], "opencode hook: last fired")
+    assert has(doctor()["ok"], "opencode requests: the last came")
     Activity().note_host("opencode", "1.20.0")
-    assert has(doctor()["note"], "not since version 1.20.0 loaded", "upgrade jev-compaction")
+    assert has(doctor()["note"], "none since version 1.20.0 loaded", "upgrade jev-compaction")
 
 
 def test_a_model_with_no_known_limit_is_noted_until_one_is_set(doctor):
@@ -216,7 +225,7 @@ def test_the_plain_report_puts_the_fix_under_its_problem(shim, capsys):
     lines = capsys.readouterr().out.splitlines()
     [at] = [at for at, line in enumerate(lines) if line.startswith("problem")]
     assert lines[at + 1].strip().startswith("Fix: Run `jev-compaction install")
-    assert lines[-1] == "1 problem(s) found."
+    assert lines[-1] == "1 problem found."
 
 
 def test_the_panel_is_checked_and_its_fix_works(doctor, shim):

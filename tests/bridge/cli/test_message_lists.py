@@ -44,7 +44,7 @@ def test_replay_plays_every_conversation_and_counts_no_summary_between_them(save
     two = json.loads(said("replay", saved([chat(openai), chat(openai)]), "--json"))
 
     assert two["requests"] == 2 * one["requests"] == 24
-    assert "summar" not in " ".join(two["verdict"])
+    assert "0 summaries averted" in two["verdict"][0]
 
 
 def test_bad_message_is_named_with_its_conversation(saved, said):

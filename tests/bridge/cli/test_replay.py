@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 from html.parser import HTMLParser
 
@@ -9,7 +10,6 @@ import pytest
 from tests.bridge.samples import SAMPLES
 from tests.doubles.jev import JevDouble
 from tests.fitting.prediction import errors_by_folder, share_near
-from tests.jev_transform.library import chats
 from tests.paths import CORPUS, DEMO, WORKER, needs_corpus
 
 
@@ -22,10 +22,8 @@ def figures(*arguments, **env):
 
 
 def test_bundled_session_is_shown_beside_the_alternatives_and_nothing_is_stored(scratch_home):
-    done = replay(DEMO)
+    done = replay(DEMO, "--compare")
     assert done.returncode == 0
-    assert done.stdout.startswith("Pruning would have saved $")
-    assert "opencode gets this result after `jev-compaction install`" in done.stdout.split("\n\n")[0]
     assert done.stdout.split("\n")[6].split() == ["no", "plugin", "jev-compaction", "eager", "mode", "plain", "masking"]
     for row in (
         "bill",
@@ -41,6 +39,14 @@ def test_bundled_session_is_shown_beside_the_alternatives_and_nothing_is_stored(
     assert list(scratch_home.rglob("*")) == []
 
 
+def test_the_first_line_has_the_period_the_net_saving_the_fetches_and_the_command():
+    shown, ours = replay(DEMO).stdout, figures(DEMO)["jev-compaction"]
+    first = shown.splitlines()[0]
+    assert re.match(r"opencode, 1 session of \d{4}-\d\d-\d\d: net saving \$", first) and "plain masking" not in shown
+    assert f"({1 - ours['net_bill']:.1%} of input), {ours['fetches_per_100']:g} fetches" in first
+    assert first.endswith("averted. Run `jev-compaction install`.")
+
+
 def test_bundled_session_costs_less_with_us_and_more_with_masking():
     result = figures(DEMO, "--cache", "breakpoint")
     assert result["jev-compaction"]["bill"] < result["no plugin"]["bill"] == 1 < result["plain masking"]["bill"]
@@ -53,25 +59,7 @@ def test_at_a_limit_every_column_covers_the_same_requests_and_pays_for_its_summa
 
     assert report["requests"] == json.loads(replay(DEMO, "--json").stdout)["requests"]
     assert ours["overflows"] < plain["overflows"] and 0.5 < ours["bill"] < 1.5
-    assert f"Summaries averted: {plain['overflows'] - ours['overflows']} of" in report["verdict"][1]
-
-
-@pytest.mark.slow
-def test_a_budget_is_suggested_where_it_would_clearly_pay_and_then_shown(tmp_path):
-    messages = [chats.user()]
-    for number in range(150):
-        messages += chats.anthropic(f"notes/{number}.txt", text=f"Step {number}. " + "We go on with care. " * 500)
-    (tmp_path / "long.json").write_text(json.dumps(messages))
-
-    def verdict(file, **env):
-        return " ".join(json.loads(replay(file, "--json", "--cache", "breakpoint", **env).stdout)["verdict"])
-
-    assert "JEV_BUDGET" not in verdict(DEMO)
-    saved = verdict(tmp_path / "long.json").partition("With JEV_BUDGET=200k it would have saved ")[2].split(",")[0]
-    assert saved and f"Pruning would have saved {saved}" in (
-        shown := verdict(tmp_path / "long.json", JEV_BUDGET="200k")
-    )
-    assert "JEV_BUDGET=200000, which" in shown and "against 1 without us" in shown
+    assert f", {plain['overflows'] - ours['overflows']} summar" in report["verdict"][0]
 
 
 def test_with_no_arguments_the_sessions_of_every_host_are_found(scratch_home):
@@ -90,7 +78,7 @@ def test_with_no_arguments_the_sessions_of_every_host_are_found(scratch_home):
     for done in (replay("--json", PATH=os.defpath), replay("--json", scratch_home)):
         report = json.loads(done.stdout)
         assert len(report["sessions"]) == 4 and "broken.jsonl" in done.stderr
-        assert any("run claude" in line for line in report["verdict"])
+        assert {line.split()[-1] for line in report["verdict"]} == {"claude`.", "pi`.", "codex`.", "dsh`."}
 
 
 def test_what_was_needed_after_its_cut_is_paid_for_and_listed_by_file():
@@ -99,7 +87,7 @@ def test_what_was_needed_after_its_cut_is_paid_for_and_listed_by_file():
     assert ours["net_bill"] > ours["bill"] and plain["net_bill"] == 1
     worst = report["losses"][0]
     assert worst["names"] + worst["lines"] > 0
-    assert worst["source"] in replay(DEMO, JEV_MODE="eager", JEV_KEEP_THRESHOLD="1").stdout
+    assert worst["source"] in replay(DEMO, "--compare", JEV_MODE="eager", JEV_KEEP_THRESHOLD="1").stdout
 
 
 def test_hosted_judge_is_asked_only_when_it_is_named():
@@ -139,7 +127,7 @@ def test_page_is_self_contained_and_session_text_stays_text(tmp_path):
     assert not {"script", "img", "b", "link"} & set(names)
     assert not any("src" in attributes or "href" in attributes for _, attributes in page.tags)
     assert names.count("polyline") == 4
-    assert any(attributes.get("class") == "commit" for tag, attributes in page.tags if tag == "line")
+    assert any(attributes.get("class") == "cut" for tag, attributes in page.tags if tag == "line")
 
 
 def test_page_is_not_written_over_a_session(tmp_path):
@@ -151,18 +139,32 @@ def test_page_is_not_written_over_a_session(tmp_path):
 
 
 def test_page_opens_on_the_total_and_ranks_the_sessions_with_their_detail_folded(tmp_path):
-    (tmp_path / "empty.json").write_text('{"info": {}, "messages": []}')
-    replay(tmp_path / "empty.json", DEMO, "--html", tmp_path / "page.html")
+    (tmp_path / "small.json").write_text(json.dumps(SAMPLES["opencode"][0]))
+    replay(tmp_path / "small.json", DEMO, "--html", tmp_path / "page.html")
     page = Page((tmp_path / "page.html").read_text())
 
-    assert page.text.index("Pruning would have saved") < page.text.index(DEMO.name) < page.text.index("empty.json")
+    assert page.text.index("net saving") < page.text.index(DEMO.name) < page.text.index("small.json")
     assert not any("open" in attributes for tag, attributes in page.tags if tag == "details")
 
 
-def test_session_with_no_request_is_drawn_too(tmp_path):
+def test_a_session_with_no_request_gets_no_figures(tmp_path):
     (tmp_path / "empty.json").write_text('{"info": {}, "messages": []}')
-    assert replay(tmp_path / "empty.json", "--html", tmp_path / "page.html").returncode == 0
-    assert "No cut was worth making" in (tmp_path / "page.html").read_text()
+    done = replay(tmp_path / "empty.json")
+    assert (done.returncode, done.stdout) == (1, "") and "no reply" in done.stderr
+
+
+def test_a_subagents_own_transcript_is_read_like_any_other(tmp_path):
+    for name, more in (("main", {}), ("agent", {"isSidechain": True})):
+        (tmp_path / name).write_text("".join(f"{json.dumps(each | more)}\n" for each in SAMPLES["claude-code"]))
+    assert figures(tmp_path / "agent") == figures(tmp_path / "main")
+
+
+def test_sessions_that_are_replayed_side_by_side_give_the_figures_of_each_alone(tmp_path):
+    (tmp_path / "small.json").write_text(json.dumps(SAMPLES["opencode"][0]))
+    both = json.loads(replay(DEMO, tmp_path / "small.json", "--json").stdout)["sessions"]
+    assert [each["figures"] for each in both] == [
+        figures(each)["jev-compaction"] for each in (DEMO, tmp_path / "small.json")
+    ]
 
 
 @needs_corpus
