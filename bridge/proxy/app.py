@@ -13,12 +13,12 @@ from bridge.proxy import packing
 from bridge.proxy.pruning import LARGEST_BODY, Pruning
 from bridge.proxy.services import answer_hook, answer_mcp
 from bridge.proxy.upstream import Headers, Upstream, end_to_end
+from jev_transform.formats import overflow
 from jev_transform.judges.waiting import off_the_loop
 from jev_transform.library.gateway import Incoming
 
 OWN = ".jev"
 """With this after the token, a path is for the proxy itself."""
-REFUSED_FOR_SIZE = (400, 413, 422)
 LARGEST_ERROR = 2**16
 _Event = MutableMapping[str, Any]
 _Receive = Callable[[], Awaitable[_Event]]
@@ -60,12 +60,13 @@ class Proxy:
         pruned = await self._pruning.pruned(incoming, scope["headers"]) if incoming else None
         try:
             response, start = await ask(pruned)
-            if incoming and start and await self._is_about_size(incoming, response, start):
-                again = await self._pruning.pruned(incoming, scope["headers"])
-                if again != pruned:
-                    response, start = await ask(again)
-        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            return await _refuse(send, 502, f"{self._upstream.name} cannot be reached ({type(error).__name__}).")
+            if incoming and response.status_code in overflow.STATUSES:
+                encoding = response.headers.get("content-encoding", "").lower()
+                error = packing.unpacked(start[:LARGEST_ERROR], encoding, 2**62) or b""
+                if smaller := await self._pruning.retried(incoming, error, response.status_code):
+                    response, start = await ask(smaller)
+        except (httpx.HTTPError, httpx.InvalidURL, OSError) as failure:
+            return await _refuse(send, 502, f"{self._upstream.name} cannot be reached ({type(failure).__name__}).")
         tap = self._pruning.tap(incoming, response.headers) if incoming and response.is_success else None
         try:
             await send(
@@ -77,8 +78,8 @@ class Proxy:
             )
             if not response.is_stream_consumed:
                 async for chunk in response.aiter_raw():
-                    if tap:
-                        tap.take(chunk)
+                    if incoming and tap and (error := tap.take(chunk)):  # The client's own next try will fit.
+                        await self._pruning.retried(incoming, error, response.status_code)
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
             await send({"type": "http.response.body", "body": start})
         except httpx.HTTPError:
@@ -100,12 +101,8 @@ class Proxy:
                 headers.append((name, value))
         query = scope["query_string"].decode("latin-1")
         response = await self._upstream.send(scope["method"], path, query, headers, pruned or body)
-        is_refusal = incoming and response.status_code in REFUSED_FOR_SIZE
+        is_refusal = incoming and response.status_code in overflow.STATUSES
         return response, b"".join([chunk async for chunk in response.aiter_raw()]) if is_refusal else b""
-
-    async def _is_about_size(self, incoming: Incoming, response: httpx.Response, error: bytes) -> bool:
-        text = packing.unpacked(error[:LARGEST_ERROR], response.headers.get("content-encoding", "").lower(), 2**62)
-        return await off_the_loop(partial(self._pruning.gateway.note_overflow, incoming, text or b""))
 
     async def _answer(self, method: str, path: str, body: bytes, send: _Send) -> None:
         if method != "POST" or path not in ("mcp", "guard"):

@@ -66,6 +66,14 @@ class Pruning:
             front_end.warn_of(error, "The request goes on with no new cuts.")
         return await off_the_loop(lambda: _encoded(incoming, self.gateway.with_stored_cuts(incoming)))
 
+    async def retried(self, incoming: Incoming, error: bytes, status: int) -> bytes | None:
+        """Learns from the provider's error. Returns a smaller body, if that is worth one more try."""
+        try:
+            return await off_the_loop(lambda: _encoded(incoming, self.gateway.retried(incoming, error, status)))
+        except Exception as failure:
+            self.gateway.front_end.warn_of(failure, "Nothing is learnt from the provider's error.")
+            return None
+
     def tap(self, incoming: Incoming, headers: Mapping[str, str]) -> Tap:
         """Returns the reader for the response. Its usage is worked out with the conversation's next request."""
         tap = Tap(headers, partial(_remember, self.callers, value=incoming.name))  # It must not keep the body alive.
@@ -79,6 +87,8 @@ class Pruning:
         messages, outcome = self.gateway.prune(incoming, model)
         if incoming.kind == "turn":
             _remember(self.latest, incoming.name, replace(outcome, edits=[], verdicts=()))
+        elif incoming.kind == "summary" and incoming.name in self.latest:  # The history is about to be short again.
+            self.latest[incoming.name] = replace(self.latest[incoming.name], hidden=0)
         return _encoded(incoming, messages)
 
     async def _model_of(self, incoming: Incoming, headers: Headers) -> Model:

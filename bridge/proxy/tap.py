@@ -1,4 +1,4 @@
-"""Reads the usage, and the ids of calls to `jev_recall`, from a copy of a response. It never holds a chunk back."""
+"""Reads the usage, any error, and the ids of calls to `jev_recall` from a copy of a response."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -24,7 +24,8 @@ class Tap:
         self._on_recall = on_recall
         self._rest, self._reports = bytearray(), list[bytes]()
 
-    def take(self, chunk: bytes) -> None:
+    def take(self, chunk: bytes) -> bytes:
+        """Returns the error that this chunk reports although the status was 200, or nothing."""
         try:
             text = self._unpack(chunk) if self._unpack and len(self._rest) < LONGEST_LINE else b""
         except packing.ERRORS:
@@ -39,14 +40,30 @@ class Tap:
                 self._reports[1:] = [bytes(line)]  # Anthropic gives the input first and the output last.
             for name in _CALL_ID.findall(line) if RECALL_TOOL.encode() in line else ():
                 self._on_recall(name.decode())
+        return b"".join(_error_in(line) for line in lines if b'"error"' in line)
 
     def usage(self) -> Usage | None:
         counts: dict[str, Any] = {}
         for line in [*self._reports, bytes(self._rest)]:
-            with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-                match msgspec.json.decode(line.removeprefix(b"data:")):
-                    case {"usage": dict(own)} | {"message": {"usage": dict(own)}} | {"response": {"usage": dict(own)}}:
-                        counts |= {name: count for name, count in own.items() if count or name not in counts}
+            match _event_in(line):
+                case {"usage": dict(own)} | {"message": {"usage": dict(own)}} | {"response": {"usage": dict(own)}}:
+                    counts |= {name: count for name, count in own.items() if count or name not in counts}
         with suppress(InputError):
             return read_usage(counts)
         return None
+
+
+def _error_in(line: bytearray) -> bytes:
+    """Only the event's own field counts, since the model may write anything inside its reply."""
+    match event := _event_in(line):
+        case {"error": dict() | str() as error} | {"response": {"error": dict(error)}}:
+            return msgspec.json.encode(error)
+        case {"type": "error"}:
+            return msgspec.json.encode(event)
+    return b""
+
+
+def _event_in(line: bytes | bytearray) -> object:
+    with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        return msgspec.json.decode(line.removeprefix(b"data:"))
+    return None

@@ -6,7 +6,7 @@ The SDK's filter alone learns neither the session nor the usage, and cannot add 
 import inspect
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -102,8 +102,9 @@ class JevRunner:
         try:
             config = replace(config, call_model_input_filter=hooks.filter, model_settings=hooks.settings)
             yield options | {"hooks": hooks, "run_config": config}
-        except Exception as error:  # If this is a refusal for size, the next run is cut to fit.
-            run.refused(error)
+        except Exception as error:
+            if hooks.awaits_reply:  # If this is a refusal for size, the next run is cut to fit.
+                run.retried(error)
             raise
         finally:
             _current.reset(token)
@@ -120,9 +121,10 @@ class _Hooks(RunHooks[Any]):
         self._usage: Usage | None = None
         self.settings = replace(config.model_settings or ModelSettings())
         """The run's model settings. Their `retry` is set before each request, since it depends on the agent."""
-        self._prune: Callable[[], list[Any]] = list
+        self.awaits_reply = False
+        """An exception now is the provider's, and not a tool's."""
         self._sent: list[Any] = []
-        """How the newest request was pruned, and the SDK's own list of its items."""
+        """The SDK's own list of the newest request's items."""
         for name in vars(RunHooksBase):
             if name.startswith("on_") and name not in vars(_Hooks):
                 setattr(self, name, getattr(hooks, name))
@@ -135,7 +137,7 @@ class _Hooks(RunHooks[Any]):
         self, context: Any, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
         if _current.get() is self:
-            self._sent = input_items
+            self._sent, self.awaits_reply = input_items, True
         await self._hooks.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: Any) -> None:
@@ -143,7 +145,7 @@ class _Hooks(RunHooks[Any]):
         usage = Usage(
             prompt=spent.input_tokens, cached=spent.input_tokens_details.cached_tokens, output=spent.output_tokens
         )
-        self._usage = usage if usage.prompt else None
+        self._usage, self.awaits_reply = usage if usage.prompt else None, False
         await self._hooks.on_llm_end(context, agent, response)
 
     async def filter(self, data: CallModelData[Any]) -> ModelInputData:
@@ -161,20 +163,16 @@ class _Hooks(RunHooks[Any]):
         outgoing = Outgoing(self._model_of(data.agent), tokens_beside(request.instructions or "", tools))
         if data.agent.mcp_servers:
             await in_thread(lambda: self._run.note_hints(_read_only_hints(data.agent)))
-        self._prune = partial(self._run.pruned, request.input, outgoing, self._usage)
-        items = await in_thread(self._prune)
+        items = await in_thread(partial(self._run.pruned, request.input, outgoing, self._usage))
         has_own_retry = own_retry or data.agent.model_settings.retry
         self.settings.retry = own_retry if has_own_retry else ModelRetrySettings(1, policy=self._after_refusal)
         return ModelInputData(items, request.instructions)
 
     async def _after_refusal(self, failure: RetryPolicyContext) -> RetryDecision:
         """The SDK sends the same list again without calling the filter, so the new cuts are made in that list."""
-        if await in_thread(partial(self._run.refused, failure.error)):
-            items = await in_thread(self._prune)
-            if items != self._sent:
-                self._sent[:] = items
-                return RetryDecision(retry=True, delay=0)
-        return RetryDecision(retry=False)
+        if smaller := await in_thread(partial(self._run.retried, failure.error)):
+            self._sent[:] = smaller
+        return RetryDecision(retry=bool(smaller), delay=0)
 
     def for_tools(self) -> Run:
         """Returns the run as of the request that led to a call."""

@@ -12,7 +12,7 @@ from jev_transform.errors import CompactionError
 from jev_transform.formats.dialects import ANY
 from jev_transform.formats.reader import Format, Reader
 from jev_transform.formats.steps import Part
-from jev_transform.library.messages import Outgoing, note_overflow, open_session, prune, recall, refusal
+from jev_transform.library.messages import Outgoing, open_session, prune, recall, refusal, retried
 from jev_transform.service.front_end import FrontEnd
 from jev_transform.service.sessions import OpenSession
 from jev_transform.service.state import State, as_json, from_json
@@ -76,14 +76,14 @@ class Run:
                     return opened.reader.edited(messages, opened.session.applied.edits)
         return list(messages)
 
-    def refused(self, error: Exception) -> bool:
-        """Learns from the provider's error for the last request. Returns whether that was a refusal for its size."""
+    def retried(self, error: Exception) -> list[Any] | None:
+        """Takes the provider's error for the last request. Returns smaller messages, if those are worth a try."""
         if self._is_readable and not self._front_end.settings.compaction_disabled:
             with self._opened.lock, self._never_failing("Nothing is learnt from the provider's error."):
-                if note_overflow(self._opened, error):
-                    self._remember(self._opened)
-                    return True
-        return False
+                smaller = retried(self._opened, self.messages or (), error)
+                self._remember(self._opened)
+                return smaller
+        return None
 
     def recall(self, query: str) -> str | Part:
         """Answers `jev_recall`."""

@@ -11,11 +11,12 @@ from jev_transform.config.environment import Overrides, with_tools
 from jev_transform.config.settings import Role
 from jev_transform.formats.blocks import plain
 from jev_transform.formats.chat import parsed
+from jev_transform.formats.overflow import overflow_in
 from jev_transform.formats.providers import PROVIDERS
 from jev_transform.formats.usage import read_usage
 from jev_transform.judges import Judge
 from jev_transform.judges.waiting import in_thread
-from jev_transform.library.messages import Outgoing, front_end_for, note_overflow, open_session, prune, recall, refusal
+from jev_transform.library.messages import Outgoing, front_end_for, open_session, prune, recall, refusal
 from jev_transform.outcome import Outcome
 from jev_transform.policy.answers import CallVerdict
 from jev_transform.provider.model import Model
@@ -155,7 +156,9 @@ class Compactor:
 
         Returns whether it was a refusal for size. If so, `compact` now knows the real size and window, so try again.
         """
-        return note_overflow(self._opened, error)
+        if overflow := overflow_in(error):
+            self._opened.note_overflow(*overflow)
+        return overflow is not None
 
     def recall(self, query: str) -> Any:
         """Answers `jev_recall` with an original by its id, or a search of all that the model no longer sees.

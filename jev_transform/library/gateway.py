@@ -18,7 +18,7 @@ from jev_transform.formats.providers import PROVIDERS
 from jev_transform.formats.reader import UNREADABLE, Reader
 from jev_transform.formats.steps import Row
 from jev_transform.formats.usage import cache_life_asked
-from jev_transform.library.messages import Outgoing, note_overflow, prune
+from jev_transform.library.messages import Outgoing, prune, retried
 from jev_transform.outcome import Outcome
 from jev_transform.provider.catalogue import limit_within
 from jev_transform.provider.model import Model
@@ -58,6 +58,8 @@ class _Followed(Reader):
         super().__init__(PROVIDERS)
         self.again: Callable[[Sequence[Any]], list[Any] | None] = self.same_edits()
         """Makes the edits of the last request that was answered."""
+        self.turn: list[Any] | None = None
+        """The messages of that request."""
 
 
 class Gateway:
@@ -88,7 +90,7 @@ class Gateway:
                     opened, outgoing._replace(trigger=Trigger.REQUEST, model=replace(model, context_limit=room))
                 )
             edited = opened.reader.edited(incoming.messages, outcome.edits)
-            opened.reader.again = opened.reader.same_edits()
+            opened.reader.again, opened.reader.turn = opened.reader.same_edits(), incoming.messages
         return edited if outcome.edits else None, outcome
 
     def with_stored_cuts(self, incoming: Incoming) -> list[Any] | None:
@@ -103,10 +105,15 @@ class Gateway:
         with (opened := self.session(name)).lock:
             opened.note_usage(usage, length)
 
-    def note_overflow(self, incoming: Incoming, error: object) -> bool:
-        """Learns from the provider's error. Returns whether the request is worth pruning again."""
+    def retried(self, incoming: Incoming, error: object, status: int = 0) -> list[Any] | None:
+        """Learns from the provider's error. Returns a smaller history, if that is worth one more try."""
         with (opened := self.session(incoming.name)).lock:
-            return incoming.kind == "turn" and note_overflow(opened, error)
+            # Another request of this conversation may have come since, and the error says nothing of that one.
+            if opened.reader.turn is not incoming.messages:
+                return None
+            smaller = retried(opened, incoming.messages, error, status)
+            opened.reader.again = opened.reader.same_edits()
+        return smaller
 
     def session(self, name: str) -> OpenSession[Any]:
         return self.front_end.service.sessions.use((self, name), lambda: self._open(name))

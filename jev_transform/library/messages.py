@@ -2,8 +2,9 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,11 +26,9 @@ from jev_transform.service.redis_store import RedisStore
 from jev_transform.service.sessions import OpenSession
 from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Pacing
-from jev_transform.timing.room import room_state
 from jev_transform.transcript.calls import make_call
 from jev_transform.transcript.markers import PageSize
 from jev_transform.transcript.messages import Status
-from jev_transform.tuning import Tuning
 
 PATIENCE_MS = 5000
 """A program has no deadline to keep, so it waits this long for the ledger rather than send a request uncut."""
@@ -52,6 +51,7 @@ class Outgoing(NamedTuple):
     outside_growth: int = 0
     thinking_is_optional: bool = False
     parent: str = ""
+    only_for_room: bool = False
 
 
 def front_end_for(host: str, judge: Judge | None, overrides: Overrides | None) -> FrontEnd:
@@ -78,26 +78,25 @@ def open_session(front_end: FrontEnd, message_format: Format, name: str = "", la
 
 
 def prune(opened: OpenSession[Reader], outgoing: Outgoing) -> Outcome:
-    """Returns the edits for the messages that were last followed, and warns if the request is still too large."""
+    """Returns the edits for the messages that were last followed."""
     session = opened.session
     session.abilities = replace(session.abilities, recall=outgoing.offers_recall)
     request = _request(opened, outgoing)
     try:
-        outcome = opened.prune(request, parent=outgoing.parent)
+        return opened.prune(request, only_for_room=outgoing.only_for_room, parent=outgoing.parent)
     except LedgerError as error:
         opened.front_end.warn_of(error, "No new cuts are made.")
         edits, hidden = session.applied.edits, session.hidden  # These are from a loaded state, if any.
         return Outcome(edits=edits, reason=reasons.LedgerUnreadable(), tokens=session.tokens, hidden=hidden)
-    if not (opened.front_end.settings.compaction_disabled or session.abilities.summarises):
-        _check_size(opened, request, outcome)
-    return outcome
 
 
-def note_overflow(opened: OpenSession[Reader], error: object) -> bool:
-    """Learns from the provider's error for the last request. Returns whether that was a refusal for its size."""
-    if overflow := overflow_in(error):
-        opened.note_overflow(*overflow)
-    return overflow is not None
+def retried(opened: OpenSession[Reader], messages: Sequence[Any], error: object, status: int = 0) -> list[Any] | None:
+    """Takes the provider's error for the last request, which had these messages before its cuts.
+
+    Returns the messages for one more try, if they were refused for their size and more could be cut.
+    """
+    outcome = opened.retry(*overflow) if (overflow := overflow_in(error, status)) else None
+    return opened.reader.edited(messages, outcome.edits) if outcome else None
 
 
 def recall(opened: OpenSession[Reader], query: str, page: PageSize = PAGE) -> str | Part:
@@ -130,22 +129,6 @@ def _request(opened: OpenSession[Reader], outgoing: Outgoing) -> Request:
         outside_growth=outgoing.outside_growth,
         thinking_is_optional=outgoing.thinking_is_optional,
     )
-
-
-def _check_size(opened: OpenSession[Reader], request: Request, outcome: Outcome) -> None:
-    """Warns if the request is over the limit, counting only tokens that we can see."""
-    known = replace(request, model=outcome.model, sees_tools=True)
-    room = room_state(opened.session, known, Tuning(settings=opened.front_end.settings))
-    if isinstance(outcome.reason, reasons.StillTooLarge):
-        room = room._replace(used=max(outcome.used, outcome.reason.left), limit=outcome.reason.limit)
-    over_limit = 0 < room.limit < room.used
-    too_large = over_limit or room.load.share() > 1
-    if too_large and not opened.last.too_large:
-        tokens = f"about {room.used:,} tokens, against a limit of {room.limit:,}"
-        size = tokens if over_limit else f"{room.load.images} images and {room.load.bytes // 10**6} MB"
-        advice = "Nothing more can be cut now, so shorten or summarise the history."
-        opened.front_end.log("warn", f"This request is still too large: {size}. {advice}", opened.session.name)
-    opened.last = replace(opened.last, too_large=too_large)
 
 
 def _project() -> str:

@@ -3,10 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from jev_transform.service.sessions import OpenSession
+if TYPE_CHECKING:  # The answer to a shim's hello need not wait for it.
     from jev_transform.service.state import State
 
 MOST_BYTES = 24 * 2**20
@@ -17,20 +16,35 @@ RECORD_BYTES = 600
 """What a remembered state, and each of its cuts, takes apart from the cuts' text."""
 
 
+class Held(Protocol):
+    """What the cache needs to know of a session."""
+
+    lock: threading.Lock
+    used: float
+    is_deleted: bool
+
+    @property
+    def size(self) -> int: ...
+
+
+Opened = TypeVar("Opened", bound=Held)
+
+
 class SessionCache:
     """Holds whole sessions, and the much smaller state of those that have no name to be stored under."""
 
     def __init__(self) -> None:
         # In both, the most recently used is last.
-        self._sessions: dict[Hashable, OpenSession[Any]] = {}
+        self._sessions: dict[Hashable, Any] = {}
         self._states: dict[Hashable, State] = {}
         self._state_bytes = 0
         self._lock = threading.Lock()
 
-    def find(self, key: Hashable) -> "OpenSession[Any] | None":
+    def find(self, key: Hashable) -> Any:
+        """Returns what `use` has put under this key, or None."""
         return self._sessions.get(key)
 
-    def use(self, key: Hashable, new: Callable[[], "OpenSession[Any]"]) -> "OpenSession[Any]":
+    def use(self, key: Hashable, new: Callable[[], Opened]) -> Opened:
         """Returns the session under this key, or a new one that takes that place."""
         with self._lock:
             known = self._sessions.pop(key, None)
@@ -49,10 +63,11 @@ class SessionCache:
                     excess -= counted.get(session, 0)
                     del self._sessions[key]
 
-    def drop(self, key: Hashable) -> "OpenSession[Any] | None":
+    def drop(self, key: Hashable) -> Held | None:
         """Lets go of the session under this key, and returns it."""
         with self._lock:
-            return self._sessions.pop(key, None)
+            dropped: Held | None = self._sessions.pop(key, None)
+        return dropped
 
     def state_under(self, keys: Iterable[Hashable]) -> "State | None":
         """Returns the state under the first of these keys that has one."""

@@ -4,10 +4,12 @@ import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from jev_transform.errors import LedgerError, SettingsError
 from jev_transform.store.ledger import DAY_S
 
+PREFIX = "jev-compaction:"
 DEADLINE_S = 0.5
 REST_S = 2
 """After a failure Redis is left alone for this long, so that requests do not each wait for it."""
@@ -51,6 +53,28 @@ class RedisStore:
             old = in_place_of[:VERSION_BYTES]
             return bool(self._client.eval(_COMPARE_AND_SET, 1, _key(name), old, value, retention_days * DAY_S))
 
+    def trails(self, family: str, most: int) -> dict[str, str]:
+        """Returns where a gateway's sessions of this family stand, by their names. Older ones are deleted."""
+        with self._reaching():
+            found: Any = self._client.hgetall(_key(family, "trails:"))
+            newest_first = sorted(found, key=found.get, reverse=True)  # A trail begins with its time.
+            if newest_first[most:]:
+                self._client.hdel(_key(family, "trails:"), *newest_first[most:])
+        return {name.decode(): found[name].decode() for name in newest_first[:most]}
+
+    def note_trail(self, family: str, name: str, trail: str, retention_days: int) -> None:
+        with self._reaching(), self._client.pipeline() as commands:
+            commands.hset(key := _key(family, "trails:"), name, trail)
+            if retention_days:
+                commands.expire(key, retention_days * DAY_S)
+            commands.execute()
+
+    def forget(self, name: str | None) -> int:
+        """Deletes one session, or with None all that we have stored. Returns the number of values that went."""
+        with self._reaching():
+            keys = [_key(name), _key(name, "trails:")] if name else list(self._client.scan_iter(f"{PREFIX}*"))
+            return sum(bool(self._client.delete(key)) for key in keys)
+
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         failure = LedgerError("The Redis server of JEV_STORE is down or slow, or refuses us.")
@@ -63,5 +87,5 @@ class RedisStore:
             raise failure from None
 
 
-def _key(name: str) -> str:
-    return f"jev-compaction:{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+def _key(name: str, kind: str = "") -> str:
+    return f"{PREFIX}{kind}{hashlib.sha256(name.encode()).hexdigest()[:32]}"

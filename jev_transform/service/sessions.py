@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from jev_transform.config.settings import Roles
+from jev_transform.config.settings import Roles, Settings
 from jev_transform.engine import Engine
 from jev_transform.errors import InputError, LedgerError
 from jev_transform.evidence.roles import in_its_role
@@ -18,8 +18,8 @@ from jev_transform.policy import reasons
 from jev_transform.request import Request, Trigger
 from jev_transform.service import notices
 from jev_transform.service.front_end import FrontEnd
-from jev_transform.service.shared import SharedState
 from jev_transform.service.state import State
+from jev_transform.service.stores import name_for, store_for
 from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.meter import Meter
 from jev_transform.sessions.session import Session
@@ -34,6 +34,14 @@ from jev_transform.transcript.messages import CHARS_PER_TOKEN, Call, Message, Us
 BYTES_OF_EMPTY_SESSION = 20_000
 
 Reader = TypeVar("Reader")
+
+
+class _Sent(NamedTuple):
+    """The last request, for as long as the provider has not refused it."""
+
+    request: Request
+    outcome: Outcome
+    only_for_room: bool
 
 
 class OpenSession(Generic[Reader]):
@@ -63,8 +71,8 @@ class OpenSession(Generic[Reader]):
         self.exported: object = None
         self.remembered_as: Hashable = None
         """For a framework: the state that it was last handed, and the key under which the cache has that state."""
-        self._label, self._model = well_formed(label), ""
-        self._shared: SharedState | None = None
+        self._label = well_formed(label)
+        self._sent: _Sent | None = None
         self.hints: Roles = ()
         """What the tools say of themselves. The settings come first."""
         self._store_as(well_formed(name))
@@ -72,7 +80,11 @@ class OpenSession(Generic[Reader]):
     @property
     def size(self) -> int:
         """Roughly the bytes of its messages."""
-        return BYTES_OF_EMPTY_SESSION + CHARS_PER_TOKEN * self.session.history.tokens
+        history = self.session.history
+        attached = sum(media.size for entry in history.with_attachments for media in entry.call.media)
+        # A host that keeps a record sends us no attachment, only its size.
+        attached = 0 if self.session.abilities.keeps_record else attached + history.prompt_bytes
+        return BYTES_OF_EMPTY_SESSION + CHARS_PER_TOKEN * history.tokens + attached
 
     def follow(self, transcript: Sequence[Message], state: Callable[[], State | None] = lambda: None) -> None:
         """Takes the whole, uncut history, and then any state from which this session is to carry on."""
@@ -86,38 +98,51 @@ class OpenSession(Generic[Reader]):
             self._claim_name()
 
     def prune(
-        self, request: Request, *, on_ask: Callable[[], None] = lambda: None, title: str = "", parent: str = ""
+        self, request: Request, *, on_ask: Callable[[], None] = lambda: None, only_for_room: bool = False, **about: str
     ) -> Outcome:
-        """Returns the edits for this request. Raises `LedgerError` if the earlier cuts cannot be read."""
-        if not self._shared or self.front_end.settings.compaction_disabled:
-            return self._prune(request, on_ask, title, parent)
-        return self._shared.prune(request, lambda each: self._prune(each, on_ask, title, parent))
+        """Returns the edits for this request. `about` may have the session's `title` and `parent`, for `status`.
 
-    def _prune(self, request: Request, on_ask: Callable[[], None], title: str, parent: str) -> Outcome:
-        session, front_end = self.session, self.front_end
-        if front_end.settings.compaction_disabled:
+        Raises `LedgerError` if the earlier cuts cannot be read.
+        """
+        session, settings = self.session, self.front_end.settings
+        if settings.compaction_disabled:
             reason = reasons.OnHold("JEV_COMPACTION_DISABLED is set")
             return Outcome(edits=[], reason=reason, tokens=session.counted(session.history.tokens), hidden=0)
+        for_room, prune = replace(settings, mode="room"), partial(self._prune, request, on_ask, about)
+        if request.trigger is Trigger.SUMMARY:
+            self.catch_up()
+            return prune(settings)
+        try:
+            return self._store.change(self, partial(prune, for_room if only_for_room else settings))
+        except LedgerError:  # Nobody else will see a new cut, so only one that the request needs is made.
+            return self._prune(replace(request, trigger=Trigger.REQUEST), on_ask, about, for_room)
+
+    def _prune(
+        self, request: Request, on_ask: Callable[[], None], about: dict[str, str], settings: Settings
+    ) -> Outcome:
+        session, front_end = self.session, self.front_end
         request = self._with_switches(replace(request, last_sent=self.last.last_sent))
         is_sent = not (request.dry_run or request.trigger in (Trigger.ARRIVAL, Trigger.SUMMARY))
         if is_sent:
+            self._learn_from_reply()
             self.last = replace(self.last, last_sent=request.now, steps=len(session.history.messages))
-        outcome, self._model = self._engine().step(session, request, on_ask), request.model.id
+        outcome = self._engine(settings).step(session, request, on_ask)
         notices.explain(front_end, session, request, outcome)
         notices.warn_of_limits(front_end, session, request, outcome, used_before=self.last.used)
         if is_sent:
-            self.last = replace(self.last, used=outcome.used, limit=outcome.limit)
+            if outcome.too_large and not self.last.too_large:
+                text = f"This request is still too large: {outcome.too_large}. Nothing more can be cut now"
+                front_end.log("warn", f"{text}, so shorten or summarise the history.", session.name)
+            self.last = replace(self.last, used=outcome.used, limit=outcome.limit, too_large=bool(outcome.too_large))
+            self._sent = _Sent(request, outcome, settings.mode == "room")
         if session.name and not (request.dry_run or self.is_deleted):
             self._remember(request, outcome)
         if self.is_deleted:  # The user deleted it while the judge was being asked.
             front_end.service.forget(session.name)
-        elif is_sent and session.name:
-            model = replace(
-                outcome.model, context_limit=front_end.settings.context_limit or outcome.model.context_limit
-            )
-            about = {"title": title, "parent": parent, "project": session.directory or front_end.directory}
-            with suppress(LedgerError):
-                front_end.service.activity.note_request(session.name, front_end.host, model, outcome, **about)
+        elif is_sent:
+            model = replace(outcome.model, context_limit=settings.context_limit or outcome.model.context_limit)
+            project = session.directory or front_end.directory
+            self._store.note_request(replace(outcome, model=model), **about, project=project)
         front_end.service.sessions.trim()
         front_end.service.keep_house(front_end.settings if session.name else None)
         return outcome
@@ -133,33 +158,40 @@ class OpenSession(Generic[Reader]):
 
     def refusal(self, call: Call) -> str | None:
         """Returns what to tell the model in place of running this call, or None to let it run."""
-        front_end, name = self.front_end, self.session.name
-        call = in_its_role(call, self._roles)
-        if front_end.settings.compaction_disabled or not (found := self._engine().refusal(self.session, call)):
+        front_end, call = self.front_end, in_its_role(call, self._roles)
+        settings = front_end.settings
+        if settings.compaction_disabled or not (found := self._engine(settings).refusal(self.session, call)):
             return None
-        front_end.log("info", f"Refused {title_of(call)[:80]}: {found.problem}.", name)
-        with suppress(LedgerError):
-            if name:
-                front_end.service.activity.note_refusal(name)
+        front_end.log("info", f"Refused {title_of(call)[:80]}: {found.problem}.", self.session.name)
+        self._store.note_refused_write()
         return found.text
 
     def restore(self, marker_id: str | None) -> list[str]:
         """Takes back one cut, or all. Returns the ids that are newly restored."""
-        restore = partial(self._restore, marker_id)
-        return self._shared.change(restore) if self._shared else restore()
+        return self._store.change(self, partial(self._restore, marker_id))
 
-    def note_overflow(self, tokens: int, window: int) -> None:
+    def note_overflow(self, tokens: int, window: int, is_for_bytes: bool) -> None:
         """Learns from the provider's refusal of the last request. Zero means that it did not give that size."""
-        session, tokens = self.session, tokens or max(self.last.used, window)
-        outside = tokens - session.tokens
+        if not self._sent:
+            return
+        refused, self._sent = self._sent.outcome, None
 
         def note() -> None:
-            # With no figures at all, we know only that this size is too much.
-            session.scale = replace(session.scale, outside=outside, window=window or tokens, window_of=self._model)
-            session.pacing = replace(session.pacing, room_cut_at=None)
-            self.last = replace(self.last, used=tokens)
+            if is_for_bytes:
+                self.session.note_refused_bytes(refused.bytes)
+            else:
+                self.last = replace(self.last, used=tokens or max(self.last.used, window))
+                self.session.note_refusal(refused.model.id, self.last.used, window)
 
         self._share(note)
+
+    def retry(self, tokens: int, window: int, is_for_bytes: bool) -> Outcome | None:
+        """Learns from such a refusal, and prunes the same request again. None means that it is no smaller."""
+        if not (sent := self._sent):
+            return None
+        self.note_overflow(tokens, window, is_for_bytes)
+        outcome = self.prune(replace(sent.request, outside_growth=0), only_for_room=sent.only_for_room)
+        return outcome if outcome.edits != sent.outcome.edits else None
 
     def export(self) -> State:
         """Returns all that another process needs in order to send the same bytes."""
@@ -189,28 +221,35 @@ class OpenSession(Generic[Reader]):
 
     def catch_up(self) -> None:
         """Takes in what other processes have done with this session."""
-        if self._shared:
-            self._shared.catch_up()
+        self._store.catch_up(self)
 
     def _share(self, change: Callable[[], None]) -> None:
         """Makes a change that is no cut. If the store cannot be used, only this process has it."""
-        with suppress(LedgerError):
-            if self._shared:
-                return self._shared.change(change)
-        return change()
+        try:
+            self._store.change(self, change)
+        except LedgerError:
+            change()
+
+    def _learn_from_reply(self) -> None:
+        """A reply shows that the last request was accepted, so any smaller limit that a refusal taught was wrong."""
+        session, last = self.session, self._sent.outcome if self._sent else None
+        if last and (session.history.last_reply or 0) >= (self.last.steps or 0) > 0:
+            session.note_accepted_bytes(last.bytes)
+            if 0 < session.scale.window < last.used:
+                session.scale = replace(session.scale, window=0, window_of="")
 
     def _restore(self, marker_id: str | None) -> list[str]:
         if marker_id is None and not self._ledger.knows(self.session.name):
             return []
         return list(dict.fromkeys(cut.id for cut in review.restore(self._ledger, marker_id, self.session.name).cuts))
 
-    def _start_from(self, state: State) -> None:
+    def start_from(self, state: State) -> None:
         """Takes this state in place of all that the session has."""
         session = self.session
         if state.cuts == [replace(cut, lineage="") for cut in session.records.values()]:
             self._take_all_but_cuts(state)
             return
-        self._ledger, session.ledger_version, session.has_restarted = Ledger(), None, True
+        self._store.ledger, session.ledger_version, session.has_restarted = Ledger(), None, True
         self.load(state)
 
     def _take_all_but_cuts(self, state: State) -> None:
@@ -238,17 +277,16 @@ class OpenSession(Generic[Reader]):
         if is_summary and session.abilities.loses_originals and not is_averted:
             bookkeeping.note_summary(self._ledger, session)
 
-    def _engine(self) -> Engine:
-        front_end = self.front_end
-        return Engine(front_end.settings, front_end.judge, self._ledger, front_end.log)
+    def _engine(self, settings: Settings) -> Engine:
+        return Engine(settings, self.front_end.judge, self._ledger, self.front_end.log)
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self._store.ledger
 
     def _store_as(self, name: str) -> None:
-        if name and (store := self.front_end.store):
-            self._shared, name = SharedState(self.front_end, store, name, self.export, self._start_from), ""
-        self._ledger = self.front_end.service.ledger if name else Ledger()
-        self.session.name, self.session.ledger_version = name, None
-        self.memory = Memory()
-        self.front_end.keeps_records |= bool(name)
+        self._store, self.memory = store_for(self.front_end, name), Memory()
+        self.session.name, self.session.ledger_version = self._store.name, None
 
     def _store_own_records(self) -> None:
         session = self.session
@@ -267,12 +305,8 @@ class OpenSession(Generic[Reader]):
         history = self.session.history
         origin = self.last.origin or history.origin()
         label, self._label = self._label, "" if origin else self._label
-        if self.front_end.store:
-            self.last = replace(self.last, origin=origin)
-            self._store_as(origin and f"{label}~{origin}")
-            return
         try:
-            name = self.front_end.service.ledger.claim(label, origin, history.keys(), history.lineage())
+            name = name_for(self.front_end, label, origin, history)
         except LedgerError as error:  # Servers often have no folder to write to.
             self.front_end.warn_of(error, "Cuts are made, but not kept on disk.")
             name = self._label = ""

@@ -1,13 +1,13 @@
 """The middleware. The agent's state carries the cuts, so any process can serve a thread's next request."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
-from typing import Annotated, Any, NamedTuple, NotRequired
+from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr, ToolCallRequest
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -32,12 +32,6 @@ MOST_SIZES = 100_000
 
 _Response = ModelResponse[Any]
 _ToolAnswer = ToolMessage | Command[Any]
-
-
-class _Attempt(NamedTuple):
-    request: ModelRequest[Any]
-    update: Command[Any] | None = None
-    run: Run | None = None
 
 
 class JevState(AgentState[Any]):
@@ -66,24 +60,28 @@ class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], _Response]
     ) -> _Response | ExtendedModelResponse[Any]:
-        attempt = self._pruned(request)
+        if not (run := self._run_for(request)):
+            return handler(request)
         try:
-            return ExtendedModelResponse(handler(attempt.request), attempt.update)
+            response = handler(self._with(request, self._pruned(request, run)))
         except Exception as error:
-            if not (smaller := self._after_refusal(request, attempt, error)):
+            if not (smaller := run.retried(error)):
                 raise
-        return ExtendedModelResponse(handler(smaller.request), smaller.update)
+            response = handler(self._with(request, smaller))
+        return _with_state(response, request, run)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[_Response]]
     ) -> _Response | ExtendedModelResponse[Any]:
-        attempt = await in_thread(partial(self._pruned, request))
+        if not (run := await in_thread(partial(self._run_for, request))):
+            return await handler(request)
         try:
-            return ExtendedModelResponse(await handler(attempt.request), attempt.update)
+            response = await handler(self._with(request, await in_thread(partial(self._pruned, request, run))))
         except Exception as error:
-            if not (smaller := await in_thread(partial(self._after_refusal, request, attempt, error))):
+            if not (smaller := await in_thread(partial(run.retried, error))):
                 raise
-        return ExtendedModelResponse(await handler(smaller.request), smaller.update)
+            response = await handler(self._with(request, smaller))
+        return _with_state(response, request, run)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolAnswer]
@@ -95,33 +93,27 @@ class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
     ) -> _ToolAnswer:
         return await in_thread(partial(self._refusal, request)) or await handler(request)
 
-    def _pruned(self, request: ModelRequest[Any], run: Run | None = None) -> _Attempt:
+    def _run_for(self, request: ModelRequest[Any]) -> Run | None:
         if _has_server_side_history(request):
             self._front_end.log("warn", SERVER_SIDE_HISTORY)
-            return _Attempt(request)
-        run = run or self._run(request.state, request.runtime)
-        run.note_hints({tool.name: _read_only_hint(tool) for tool in request.tools if isinstance(tool, BaseTool)})
-        messages = run.pruned(request.messages, _outgoing(request))
-        self._note_sizes(request.messages, messages)
-        update = {STATE_KEY: run.state, FIRST_KEY: _first_id(request.state)}
-        return _Attempt(request.override(messages=messages), Command(update=update) if run.state else None, run)
-
-    def _after_refusal(self, request: ModelRequest[Any], failed: _Attempt, error: Exception) -> _Attempt | None:
-        """Returns a second attempt, if the first was refused for its size and more can be cut."""
-        if not (failed.run and failed.run.refused(error)):
             return None
-        again = self._pruned(request, failed.run)
-        return again if again.request.messages != failed.request.messages else None
+        return self._run(request.state, request.runtime)
 
-    def _note_sizes(self, whole: Sequence[BaseMessage], sent: Sequence[BaseMessage]) -> None:
+    def _pruned(self, request: ModelRequest[Any], run: Run) -> list[Any]:
+        run.note_hints({tool.name: _read_only_hint(tool) for tool in request.tools if isinstance(tool, BaseTool)})
+        return run.pruned(request.messages, _outgoing(request))
+
+    def _with(self, request: ModelRequest[Any], sent: list[Any]) -> ModelRequest[Any]:
+        """Returns the request with these messages in place of its own, and notes their sizes."""
         as_sent = {message.id: message for message in sent}
         if len(self._as_sent) > MOST_SIZES:
             self._as_sent.clear()
-        for message in whole:
+        for message in request.messages:
             if (own := as_sent.get(message.id)) is message:
                 self._as_sent.pop(message.id, None)
             else:
                 self._as_sent[message.id] = count_tokens_approximately([own]) if own else 0
+        return request.override(messages=sent)
 
     def _recall(self, query: str, runtime: ToolRuntime[Any, Any]) -> Any:
         found = self._for_tools(runtime).recall(query)
@@ -147,6 +139,11 @@ class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
         if info and label and (parent := info.checkpoint_ns.rpartition("|")[0]):  # A subagent has its parent's id.
             label = f"{label}/{parent}"
         return Run(self._front_end, MESSAGES, label, state.get(STATE_KEY), key=(label, _first_id(state)))
+
+
+def _with_state(response: _Response, request: ModelRequest[Any], run: Run) -> ExtendedModelResponse[Any]:
+    update = {STATE_KEY: run.state, FIRST_KEY: _first_id(request.state)}
+    return ExtendedModelResponse(response, Command(update=update) if run.state else None)
 
 
 def _first_id(state: Mapping[str, Any]) -> str | None:

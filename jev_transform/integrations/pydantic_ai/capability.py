@@ -56,7 +56,7 @@ class JevCapability(AbstractCapability[Any]):
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
-        if await in_thread(partial(self._run.refused, error)) and request_context.attempt == 1:
+        if await in_thread(partial(self._run.retried, error)) and request_context.attempt == 1:
             raise RetryModelRequest
         raise error
 
