@@ -1,5 +1,6 @@
 """The proxy's HTTP side. It relays every request under its token, and the response as it comes."""
 
+import io
 import json
 import secrets
 from collections.abc import Awaitable, Callable, MutableMapping
@@ -10,7 +11,7 @@ import anyio
 import httpx
 
 from bridge.proxy import packing
-from bridge.proxy.pruning import LARGEST_BODY, Pruning
+from bridge.proxy.pruning import Pruning
 from bridge.proxy.services import answer_hook, answer_mcp
 from bridge.proxy.upstream import Headers, Upstream, end_to_end
 from jev_transform.formats import overflow
@@ -19,9 +20,14 @@ from jev_transform.library.gateway import Incoming
 
 OWN = ".jev"
 """With this after the token, a path is for the proxy itself."""
+LARGE_BODY = 64 * 2**20
+"""Requests over this size take turns, which bounds the memory that they need."""
+LARGEST_BODY = 512 * 2**20
+"""A client that is written in JavaScript cannot hold a longer string."""
 LARGEST_ERROR = 2**16
 _Event = MutableMapping[str, Any]
 _Receive = Callable[[], Awaitable[_Event]]
+_Ask = Callable[[bytes | None], Awaitable[tuple[httpx.Response, bytes]]]
 _Send = Callable[[_Event], Awaitable[None]]
 
 
@@ -31,6 +37,7 @@ class Proxy:
     def __init__(self, upstream: Upstream, pruning: Pruning) -> None:
         self.token = secrets.token_urlsafe(18)
         self._upstream, self._pruning = upstream, pruning
+        self._large_body = anyio.Lock()
 
     async def __call__(self, scope: _Event, receive: _Receive, send: _Send) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
@@ -41,28 +48,44 @@ class Proxy:
             return await _refuse(send, 403, "The proxy serves no web page.")
         if "upgrade" in headers.get("connection", "").lower() and headers.get("upgrade", "").lower() == "websocket":
             return await _refuse(send, 426, "The proxy cannot prune a websocket. Use HTTP.")
+        has_turn = False
+
+        async def admit(size: int) -> None:
+            nonlocal has_turn
+            if size > LARGEST_BODY:
+                raise packing.TooLarge
+            if size > LARGE_BODY and not has_turn:
+                await self._large_body.acquire()
+                has_turn = True
+
         try:
-            if (body := await _body_of(headers, receive)) is None:
+            await admit(int(headers.get("content-length", 0)))
+            if (body := await _body_of(receive, admit)) is None:
                 return None
             if first.endswith(OWN):
                 return await self._answer(scope["method"], rest, body, send)
-            incoming = await self._pruning.read(slash + rest, headers, body) if scope["method"] == "POST" else None
+            incoming, size = None, 0
+            if self._pruning.is_for(scope["method"], slash + rest):
+                text = await packing.unpacked(body, headers.get("content-encoding", ""), admit)
+                incoming, size = await self._pruning.read(slash + rest, headers, text), len(text)
+                del text
+            async with anyio.create_task_group() as tasks:  # A client that gives up must end the upstream's work too.
+                tasks.start_soon(_cancel_at_disconnect, receive, tasks.cancel_scope)
+                pruned = await self._pruning.pruned(incoming, scope["headers"], size) if incoming else None
+                await self._relay(partial(self._ask, scope, slash + rest, body, incoming), incoming, pruned, send)
+                tasks.cancel_scope.cancel()
         except packing.TooLarge:
             return await _refuse(send, 413, f"The proxy takes no body of more than {LARGEST_BODY // 2**20} MB.")
-        async with anyio.create_task_group() as tasks:  # A client that gives up must end the upstream's work too.
-            tasks.start_soon(_cancel_at_disconnect, receive, tasks.cancel_scope)
-            await self._relay(scope, slash + rest, body, incoming, send)
-            tasks.cancel_scope.cancel()
+        finally:
+            if has_turn:
+                self._large_body.release()
         return None
 
-    async def _relay(self, scope: _Event, path: str, body: bytes, incoming: Incoming | None, send: _Send) -> None:
-        ask = partial(self._ask, scope, path, body, incoming)
-        pruned = await self._pruning.pruned(incoming, scope["headers"]) if incoming else None
+    async def _relay(self, ask: _Ask, incoming: Incoming | None, pruned: bytes | None, send: _Send) -> None:
         try:
             response, start = await ask(pruned)
             if incoming and response.status_code in overflow.STATUSES:
-                encoding = response.headers.get("content-encoding", "").lower()
-                error = packing.unpacked(start[:LARGEST_ERROR], encoding, 2**62) or b""
+                error = await packing.unpacked(start[:LARGEST_ERROR], response.headers.get("content-encoding", ""))
                 if smaller := await self._pruning.retried(incoming, error, response.status_code):
                     response, start = await ask(smaller)
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as failure:
@@ -116,17 +139,15 @@ class Proxy:
         return await _respond(send, 202 if answer is None else 200, answer)
 
 
-async def _body_of(headers: dict[str, str], receive: _Receive) -> bytes | None:
-    """Returns the request's body, or None if the client has gone. Raises `packing.TooLarge`."""
-    pieces, size = [], 0
-    while max(size, int(headers.get("content-length", 0))) <= LARGEST_BODY:
-        if (event := await receive())["type"] == "http.disconnect":
-            return None
-        pieces.append(event["body"])
-        size += len(event["body"])
-        if not event.get("more_body") and size <= LARGEST_BODY:
-            return b"".join(pieces)
-    raise packing.TooLarge
+async def _body_of(receive: _Receive, admit: packing.Admit) -> bytes | None:
+    """Returns the request's body, or None if the client has gone."""
+    body = io.BytesIO()
+    while (event := await receive())["type"] != "http.disconnect":
+        body.write(event["body"])
+        await admit(body.tell())
+        if not event.get("more_body"):
+            return body.getvalue()
+    return None
 
 
 async def _cancel_at_disconnect(receive: _Receive, scope: anyio.CancelScope) -> None:

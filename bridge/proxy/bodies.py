@@ -1,12 +1,15 @@
 """Decodes the JSON of requests. A client sends its whole history every time, so only what follows that is decoded."""
 
+import json
 import secrets
 import threading
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
 
+from jev_transform.errors import InputError
 from jev_transform.formats.reader import MESSAGES_WITH_MARKS
 from jev_transform.library.gateway import history_field
 
@@ -39,7 +42,14 @@ class Bodies:
         self._lock = threading.Lock()
 
     def decode(self, text: bytes) -> Any:
-        """Returns the body's value. Raises what `msgspec.json.decode` does."""
+        """Returns the body's value. Raises `InputError`."""
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            return self._decode_what_is_new(text) if len(text) <= MOST_BYTES else msgspec.json.decode(text)
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)  # It is slower, but takes half a surrogate pair.
+        raise InputError("The body of a request is not JSON that we can read.")
+
+    def _decode_what_is_new(self, text: bytes) -> Any:
         known = next((each for each in self._beginnings if text.startswith(memoryview(each.text)[: each.end])), None)
         rest = b'%s"%s"%s' % (text[: known.start], PLACEHOLDER.encode(), text[known.end :]) if known else text
         field = history_field(body := msgspec.json.decode(rest))

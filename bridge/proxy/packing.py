@@ -1,14 +1,18 @@
 """Unpacks bodies as they come, in the encodings that we can read."""
 
+import io
 import zlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
+import anyio.lowlevel
 import zstandard
 
 READABLE = ("identity", "gzip", "deflate", "zstd")
 STEP_BYTES = 1024
 """So many packed bytes can hold 32 MB, which is how far a body can overshoot its limit before we stop."""
 ERRORS = (zlib.error, zstandard.ZstdError)
+Admit = Callable[[int], Awaitable[None]]
+"""It is given the size of a body so far, and returns once there is room for that. It may raise `TooLarge`."""
 
 
 class TooLarge(Exception):
@@ -24,19 +28,21 @@ def unpacker(encoding: str) -> Callable[[bytes], bytes] | None:
     return bytes if encoding in ("", "identity") else None
 
 
-def unpacked(data: bytes, encoding: str, most_bytes: int) -> bytes | None:
-    """Returns a whole body, or None if it cannot be read. Raises `TooLarge`."""
-    if not (unpack := unpacker(encoding)) or unpack is bytes:
-        return data if unpack else None
-    whole = bytearray()
+async def unpacked(data: bytes, encoding: str, admit: Admit | None = None) -> bytes:
+    """Returns a whole body, or nothing if it cannot be read."""
+    if not (unpack := unpacker(encoding.lower())) or unpack is bytes:
+        return data if unpack else b""
+    whole = io.BytesIO()
     try:
         for start in range(0, len(data), STEP_BYTES):
-            whole += unpack(data[start : start + STEP_BYTES])
-            if len(whole) > most_bytes:
-                raise TooLarge
+            whole.write(unpack(data[start : start + STEP_BYTES]))
+            if admit:
+                await admit(whole.tell())
+            if start % (64 * STEP_BYTES) == 0:  # Other requests and their streams go on meanwhile.
+                await anyio.lowlevel.checkpoint()
     except ERRORS:
-        return None
-    return bytes(whole)
+        return b""
+    return whole.getvalue()
 
 
 def readable_only(accepted: str) -> str:

@@ -6,19 +6,16 @@ from functools import partial
 from typing import Any
 
 import anyio
-import msgspec
 from msgspec.structs import replace
 
-from bridge.proxy import packing
 from bridge.proxy.bodies import Bodies
 from bridge.proxy.tap import Tap
 from bridge.proxy.upstream import Headers, Upstream
 from jev_transform.judges.waiting import off_the_loop
-from jev_transform.library.gateway import Gateway, Incoming, incoming_from
+from jev_transform.library.gateway import Gateway, Incoming, encoded
 from jev_transform.outcome import Outcome
 from jev_transform.provider.model import LOCAL, Model
 
-LARGEST_BODY = 64 * 2**20
 ROUTES = (
     "/messages",
     "/messages/count_tokens",
@@ -43,23 +40,23 @@ class Pruning:
         self._bodies = Bodies()
         self._windows: dict[str, tuple[float, int]] = {}
 
-    async def read(self, path: str, headers: Mapping[str, str], data: bytes) -> Incoming | None:
-        """Returns the request, if it is one that we prune. Raises `packing.TooLarge`."""
-        if not path.endswith(ROUTES) or self.gateway.front_end.settings.compaction_disabled:
-            return None
+    def is_for(self, method: str, path: str) -> bool:
+        return method == "POST" and path.endswith(ROUTES) and not self.gateway.front_end.settings.compaction_disabled
+
+    async def read(self, path: str, headers: Mapping[str, str], text: bytes) -> Incoming | None:
+        """Returns the request, if it is one that we prune."""
+        kind = "aside" if path.endswith("_tokens") else "summary" if path.endswith("/compact") else ""
         try:
-            return await off_the_loop(partial(_read, self._bodies, path, headers, data))
-        except packing.TooLarge:
-            raise
+            return await off_the_loop(lambda: self.gateway.read(self._bodies.decode(text), headers, kind=kind))
         except Exception as error:
             self.gateway.front_end.warn_of(error, "The request goes on unchanged.")
             return None
 
-    async def pruned(self, incoming: Incoming, headers: Headers) -> bytes | None:
+    async def pruned(self, incoming: Incoming, headers: Headers, size: int) -> bytes | None:
         """Returns the body with its cuts, or None if it has none."""
         front_end, model = self.gateway.front_end, await self._model_of(incoming, headers)
         try:
-            with anyio.move_on_after(self.gateway.deadline_s):
+            with anyio.move_on_after(self.gateway.deadline_s(size)):
                 return await off_the_loop(partial(self._prune, incoming, model, self._taps.pop(incoming.name, None)))
             front_end.log("warn", "Pruning took too long, so a request went on with no new cuts.")
         except Exception as error:
@@ -69,7 +66,8 @@ class Pruning:
     async def retried(self, incoming: Incoming, error: bytes, status: int) -> bytes | None:
         """Learns from the provider's error. Returns a smaller body, if that is worth one more try."""
         try:
-            return await off_the_loop(lambda: _encoded(incoming, self.gateway.retried(incoming, error, status)))
+            retry = partial(self.gateway.retried, incoming.name, id(incoming.messages), error, status)
+            return await off_the_loop(lambda: _encoded(incoming, retry()))
         except Exception as failure:
             self.gateway.front_end.warn_of(failure, "Nothing is learnt from the provider's error.")
             return None
@@ -104,18 +102,8 @@ class Pruning:
         return replace(model, window=window, context_limit=0) if window else model
 
 
-def _read(bodies: Bodies, path: str, headers: Mapping[str, str], data: bytes) -> Incoming | None:
-    text = packing.unpacked(data, headers.get("content-encoding", "").lower(), LARGEST_BODY)
-    try:
-        body = bodies.decode(text or b"")
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
-    incoming = incoming_from(body, headers, is_count=path.endswith("_tokens"))
-    return incoming._replace(kind="summary") if incoming and path.endswith("/compact") else incoming
-
-
 def _encoded(incoming: Incoming, messages: list[Any] | None) -> bytes | None:
-    return None if messages is None else msgspec.json.encode({**incoming.body, incoming.field: messages})
+    return None if messages is None else encoded({**incoming.body, incoming.field: messages})
 
 
 def _remember(known: dict[str, Any], name: str, value: object) -> None:

@@ -8,7 +8,7 @@ from litellm.integrations.custom_logger import CustomLogger
 
 from jev_transform.formats.usage import read_usage
 from jev_transform.judges.waiting import off_the_loop
-from jev_transform.library.gateway import Gateway, Incoming, incoming_from
+from jev_transform.library.gateway import Gateway, Incoming
 from jev_transform.library.messages import front_end_for
 from jev_transform.provider.model import Model
 
@@ -26,8 +26,8 @@ class JevCallback(CustomLogger):  # type: ignore[misc]
         self._front_end = front_end_for("litellm", None, None)
         self._front_end.directory = ""  # The gateway's own folder is not its callers' project.
         self._gateway = Gateway(self._front_end, has_many_callers=True)
-        self._pending: dict[str, tuple[str, int]] = {}
-        """The conversation and the length of each request that awaits its usage, by LiteLLM's id for it."""
+        self._pending: dict[str, tuple[str, int, int]] = {}
+        """Of each request that awaits its answer, the conversation, the length and the `id` of the messages."""
 
     async def async_pre_call_hook(
         self, user_api_key_dict: Any, cache: Any, data: dict[str, Any], call_type: str
@@ -40,8 +40,8 @@ class JevCallback(CustomLogger):  # type: ignore[misc]
             caller = [
                 getattr(user_api_key_dict, name, None) for name in ("api_key", "team_id", "user_id", "end_user_id")
             ]
-            if incoming := await off_the_loop(partial(incoming_from, dict(data), headers, owner=repr(caller))):
-                with anyio.fail_after(self._gateway.deadline_s):
+            if incoming := await off_the_loop(partial(self._gateway.read, dict(data), headers, owner=repr(caller))):
+                with anyio.fail_after(self._gateway.deadline_s(int(headers.get("content-length", 0)))):
                     messages = await self._pruned(incoming, data)
         except Exception as error:
             self._front_end.warn_of(error, "The request goes on with no new cuts.")
@@ -56,14 +56,24 @@ class JevCallback(CustomLogger):  # type: ignore[misc]
         try:
             pending = self._pending.pop(kwargs.get("litellm_call_id", ""), None)
             if pending and (usage := read_usage(kwargs["standard_logging_object"]["metadata"]["usage_object"])):
-                await off_the_loop(partial(self._gateway.note_usage, *pending, usage))
+                await off_the_loop(partial(self._gateway.note_usage, *pending[:2], usage))
         except Exception as error:
             self._front_end.warn_of(error, "A reply's usage is not taken into account.")
+
+    async def async_post_call_failure_hook(
+        self, request_data: dict[str, Any], original_exception: Exception, *_: Any, **__: Any
+    ) -> None:
+        """LiteLLM has no way to try again with other messages, so it is the client's own next try that fits."""
+        try:
+            if pending := self._pending.pop(request_data.get("litellm_call_id", ""), None):
+                await off_the_loop(partial(self._gateway.retried, pending[0], pending[2], original_exception))
+        except Exception as error:
+            self._front_end.warn_of(error, "Nothing is learnt from the provider's error.")
 
     async def _pruned(self, incoming: Incoming, data: dict[str, Any]) -> Any:
         messages, outcome = await off_the_loop(partial(self._gateway.prune, incoming, _model_behind(data["model"])))
         if incoming.kind == "turn":
-            self._pending[data.get("litellm_call_id", "")] = (incoming.name, len(incoming.messages))
+            self._pending[data.get("litellm_call_id", "")] = (incoming.name, len(incoming.messages), id(incoming.messages))
             if len(self._pending) > MOST_PENDING:
                 del self._pending[next(iter(self._pending))]
         price = outcome.model.input_price / 1e6

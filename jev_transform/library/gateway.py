@@ -4,6 +4,7 @@ The client keeps its own uncut history, and sends all of it every time.
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from jev_transform.formats.providers import PROVIDERS
 from jev_transform.formats.reader import UNREADABLE, Reader
 from jev_transform.formats.steps import Row
 from jev_transform.formats.usage import cache_life_asked
+from jev_transform.library.conversations import Conversations, Place
 from jev_transform.library.messages import Outgoing, prune, retried
 from jev_transform.outcome import Outcome
 from jev_transform.provider.catalogue import limit_within
@@ -25,12 +27,17 @@ from jev_transform.provider.model import Model
 from jev_transform.request import Trigger
 from jev_transform.service.front_end import FrontEnd
 from jev_transform.service.sessions import OpenSession
+from jev_transform.service.state import State
 from jev_transform.sessions.cuts import LAUNCHED_CLIENT, Abilities
 from jev_transform.transcript.markers import RECALL_TOOL
 from jev_transform.transcript.messages import Usage, tokens_in
 
 DEADLINE_S = 5
-PROVIDERS_HISTORY = ("previous_response_id", "conversation")
+BYTES_A_SECOND = 4 * 2**20
+"""A large body is allowed more time."""
+KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_KINDS = {"main": "turn", "subagent": "turn", "turn": "turn", "compaction": "summary", "auxiliary": "aside"}
+"""What Claude Code and Codex say that a request is for."""
 _OFFERS_RECALL = re.compile(rf'"name":"[\w.-]*{RECALL_TOOL}"')
 _CODEX_KIND = re.compile(r'"request_kind": ?"(\w+)"')
 _MARK = re.compile(rf',?"(?:{"|".join(MARKS)})":\{{[^{{}}]*\}}')
@@ -42,10 +49,18 @@ class Incoming(NamedTuple):
     body: Mapping[str, Any]
     field: str
     """The body's field that has the history."""
-    name: str
+    family: str
+    """The client's id for the conversation, or else a hash of its opening."""
+    is_named: bool
     parent: str
     kind: str
     """`turn`, `summary` or `aside`. Only a turn gets new cuts."""
+    place: Place | None = None
+    """Which of its family it is, where there can be several."""
+
+    @property
+    def name(self) -> str:
+        return self.place.name if self.place else self.family
 
     @property
     def messages(self) -> list[Any]:
@@ -58,7 +73,7 @@ class _Followed(Reader):
         super().__init__(PROVIDERS)
         self.again: Callable[[Sequence[Any]], list[Any] | None] = self.same_edits()
         """Makes the edits of the last request that was answered."""
-        self.turn: list[Any] | None = None
+        self.turn: list[Any] = []
         """The messages of that request."""
 
 
@@ -69,11 +84,27 @@ class Gateway:
         self.front_end = front_end
         abilities = LAUNCHED_CLIENT if client_summarises else Abilities(keeps_record=False, summarises=False)
         self._abilities = replace(abilities, inherits=not has_many_callers)
+        self._has_many_callers = has_many_callers
+        self._conversations = None if client_summarises else Conversations(front_end)
 
-    @property
-    def deadline_s(self) -> float:
-        """How long `prune` may take, with the time that Jev is allowed. After that, use `with_stored_cuts`."""
-        return DEADLINE_S + (self.front_end.settings.total_timeout_ms / 1000 if self.front_end.judge else 0)
+    def deadline_s(self, size: int = 0) -> float:
+        """How long `prune` may take for so many bytes, with Jev's time. After that, use `with_stored_cuts`."""
+        for_jev = self.front_end.settings.total_timeout_ms / 1000 if self.front_end.judge else 0
+        return DEADLINE_S + size / BYTES_A_SECOND + for_jev
+
+    def read(self, body: Any, headers: Mapping[str, str], *, owner: str = "", kind: str = "") -> Incoming | None:
+        """Tells which conversation a request belongs to, and what it is for. None means that it is to be left alone.
+
+        `headers` are in lower case. Two conversations with different owners share nothing. With no owner, the key in
+        the headers tells who sends it. `kind` is given where the route shows it.
+        """
+        incoming = _incoming_from(body, headers, owner, kind)
+        if not (incoming and self._conversations):
+            return incoming
+        sender = "" if owner else repr([headers.get(name) for name in KEY_HEADERS])
+        said = [_beside_the_history(body)[1], *incoming.messages]
+        how = {"is_named": incoming.is_named, "is_turn": incoming.kind == "turn"}
+        return incoming._replace(place=self._conversations.place(incoming.family, sender, said, **how))
 
     def prune(self, incoming: Incoming, model: Model) -> tuple[list[Any] | None, Outcome]:
         """Returns the history with its cuts, or None if it has none. Raises `InputError` if it cannot be read."""
@@ -91,6 +122,8 @@ class Gateway:
                 )
             edited = opened.reader.edited(incoming.messages, outcome.edits)
             opened.reader.again, opened.reader.turn = opened.reader.same_edits(), incoming.messages
+        if self._conversations and incoming.place and incoming.kind == "turn":
+            self._conversations.store(incoming.family, incoming.place)
         return edited if outcome.edits else None, outcome
 
     def with_stored_cuts(self, incoming: Incoming) -> list[Any] | None:
@@ -105,13 +138,15 @@ class Gateway:
         with (opened := self.session(name)).lock:
             opened.note_usage(usage, length)
 
-    def retried(self, incoming: Incoming, error: object, status: int = 0) -> list[Any] | None:
-        """Learns from the provider's error. Returns a smaller history, if that is worth one more try."""
-        with (opened := self.session(incoming.name)).lock:
-            # Another request of this conversation may have come since, and the error says nothing of that one.
-            if opened.reader.turn is not incoming.messages:
+    def retried(self, name: str, turn: int, error: object, status: int = 0) -> list[Any] | None:
+        """Learns from the provider's error. Returns a smaller history, if that is worth one more try.
+
+        `turn` is the `id` of the request's messages. The error says nothing of any request that has come since.
+        """
+        with (opened := self.session(name)).lock:
+            if id(opened.reader.turn) != turn:
                 return None
-            smaller = retried(opened, incoming.messages, error, status)
+            smaller = retried(opened, opened.reader.turn, error, status)
             opened.reader.again = opened.reader.same_edits()
         return smaller
 
@@ -121,19 +156,36 @@ class Gateway:
     def _open(self, name: str) -> OpenSession[Any]:
         return OpenSession(self.front_end, name, self._abilities, _Followed(), directory=self.front_end.directory)
 
+    def _branched(self, opened: OpenSession[Any], incoming: Incoming) -> State | None:
+        """Returns what a new branch begins with: the cuts that were made in the beginning that it shares."""
+        if not ((place := incoming.place) and place.branch_of and incoming.kind == "turn" and opened.last.steps is None):
+            return None
+        with (parent := self.session(place.branch_of)).lock:
+            parent.catch_up()
+            state, history = parent.export(), opened.session.history
+        keys, lineage = set(history.keys()), {"", *history.lineage()}
+        cuts = [cut for cut in state.cuts if cut.key in keys and cut.lineage in lineage]
+        shared = State(cuts=cuts, has_bound_thinking=state.has_bound_thinking)
+        return replace(shared, scale=replace(state.scale, usage=None)) if place.has_same_sender else shared
+
     def _follow(self, opened: OpenSession[Any], incoming: Incoming, model: Model) -> Outgoing:
         body, messages = incoming.body, incoming.messages
         opened.catch_up()
         opened.reader.follow(messages)
         if usage := _usage_of_newest_reply(opened):
             opened.reader.note_usage(usage)
-        opened.follow(opened.reader.transcript)
-        beside = msgspec.json.encode(_beside_the_history(body)).decode()
-        leading = msgspec.json.encode(messages[: _first_row(opened.reader)]).decode()
+        opened.follow(opened.reader.transcript, lambda: self._branched(opened, incoming))
+        beside = encoded(_beside_the_history(body)).decode()
+        leading = encoded(messages[: _first_row(opened.reader)]).decode()
         prefix, last = _hash(_MARK.sub("", beside + leading)), opened.last
         size = last.prefix_tokens if prefix == last.prefix else tokens_in(beside)
         opened.last = replace(last, prefix=prefix, prefix_tokens=size, usages={})
         options = {name: value for name, value in body.items() if name not in (incoming.field, "tools")}
+        # A request for a summary may have no tools, but what it drops is stored for the turns that have recall.
+        summarises = self._abilities.summarises
+        offers_recall = bool(_OFFERS_RECALL.search(beside + leading)) or (incoming.kind == "summary" and summarises)
+        # A client of `serve` with no recall has no write guard either, and no way back to what is cut.
+        is_for_good = not (offers_recall or summarises or self._has_many_callers)
         return Outgoing(
             replace(
                 model,
@@ -142,15 +194,22 @@ class Gateway:
             ),
             size,
             Trigger.REQUEST if incoming.kind == "turn" else Trigger.SUMMARY,
-            # A request for a summary may have no tools, but what it drops is stored for the turns that have recall.
-            offers_recall=bool(_OFFERS_RECALL.search(beside + leading))
-            or (incoming.kind == "summary" and self._abilities.summarises),
+            offers_recall=offers_recall,
             has_usage=usage is not None,
             new_prefix=last.prefix not in ("", prefix),
             outside_growth=size - last.prefix_tokens if last.prefix else 0,
             thinking_is_optional="adaptive" in str(body.get("thinking")),
             parent=incoming.parent,
+            only_for_room=is_for_good and self.front_end.settings.mode != "eager",
         )
+
+
+def encoded(value: object) -> bytes:
+    """Returns a value's JSON. Only the standard library can write half a surrogate pair, as the client did."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
 def history_field(body: object) -> str:
@@ -159,25 +218,29 @@ def history_field(body: object) -> str:
     return next((name for name in ("messages", "input") if isinstance(fields.get(name), list)), "")
 
 
-def incoming_from(body: Any, headers: Mapping[str, str], *, owner: str = "", is_count: bool = False) -> Incoming | None:
-    """Tells which conversation a request belongs to, and what it is for. None means that it is to be left alone.
-
-    `headers` are in lower case. Two conversations with different owners share nothing.
-    """
-    if not (history := history_field(body)) or any(body.get(name) for name in PROVIDERS_HISTORY):
+def _incoming_from(body: Any, headers: Mapping[str, str], owner: str, kind: str) -> Incoming | None:
+    if not (history := history_field(body)) or _continues_at_the_provider(body):
         return None
     session, agent = headers.get("x-claude-code-session-id", ""), headers.get("x-claude-code-agent-id")
     name = f"{session}:{agent}" if session and agent else session or headers.get("thread-id", "")
     parent = session if agent else headers.get("x-codex-parent-thread-id", "")
     codex_kind = _CODEX_KIND.search(headers.get("x-codex-turn-metadata", ""))
     said = headers.get("x-claude-code-request-class") or (codex_kind[1] if codex_kind else "")
-    is_turn = said in ("main", "subagent", "turn")
-    if not (is_turn and name):
+    if said and said not in _KINDS and not agent:  # Only its body can tell whose history it has.
+        name = ""
+    is_named = bool(name)
+    if not (is_named and _KINDS.get(said) == "turn"):
         if not (opening := _opening_of(body[history])):
             return None
         name = name or opening
-    kind = "aside" if is_count else "turn" if is_turn or not said else "summary" if said == "compaction" else "aside"
-    return Incoming(body, history, f"{_hash(owner)}/{name}" if owner else name, parent, kind)
+    family = f"{_hash(owner)}/{name}" if owner else name
+    return Incoming(body, history, family, is_named, parent, kind or _KINDS.get(said, "turn"))
+
+
+def _continues_at_the_provider(body: Mapping[str, Any]) -> bool:
+    """Such a request has only the new messages."""
+    is_thread = isinstance(thread := body.get("thread"), dict) and thread.get("type") == "continue"
+    return is_thread or bool(body.get("previous_response_id") or body.get("conversation"))
 
 
 def _opening_of(messages: list[Any]) -> str:

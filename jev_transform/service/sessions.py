@@ -321,6 +321,6 @@ class OpenSession(Generic[Reader]):
         with suppress(LedgerError):  # With no home folder there are no switches.
             hold = hold or self.front_end.switches.hold(name)
             may_refresh = name and request.trigger is Trigger.REQUEST and not (hold or request.dry_run)
-            if may_refresh and self.front_end.switches.take_refresh(name):
-                return replace(request, trigger=Trigger.FORCED)
+            if may_refresh and (asked := self.front_end.switches.take_refresh(name)):
+                return replace(request, trigger=asked)
         return replace(request, hold=hold)

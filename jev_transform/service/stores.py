@@ -126,7 +126,9 @@ class _InRedis(Store):
         return is_saved
 
     def _warned_of(self, error: Exception) -> LedgerError:
-        self._front_end.warn_of(error, "Requests go on with the cuts that this process knows, and new ones only for room.")
+        self._front_end.warn_of(
+            error, "Requests go on with the cuts that this process knows, and new ones only for room."
+        )
         return LedgerError(str(error))
 
 
