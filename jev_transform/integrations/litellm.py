@@ -73,7 +73,11 @@ class JevCallback(CustomLogger):  # type: ignore[misc]
     async def _pruned(self, incoming: Incoming, data: dict[str, Any]) -> Any:
         messages, outcome = await off_the_loop(partial(self._gateway.prune, incoming, _model_behind(data["model"])))
         if incoming.kind == "turn":
-            self._pending[data.get("litellm_call_id", "")] = (incoming.name, len(incoming.messages), id(incoming.messages))
+            self._pending[data.get("litellm_call_id", "")] = (
+                incoming.name,
+                len(incoming.messages),
+                id(incoming.messages),
+            )
             if len(self._pending) > MOST_PENDING:
                 del self._pending[next(iter(self._pending))]
         price = outcome.model.input_price / 1e6

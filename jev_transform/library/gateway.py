@@ -158,7 +158,9 @@ class Gateway:
 
     def _branched(self, opened: OpenSession[Any], incoming: Incoming) -> State | None:
         """Returns what a new branch begins with: the cuts that were made in the beginning that it shares."""
-        if not ((place := incoming.place) and place.branch_of and incoming.kind == "turn" and opened.last.steps is None):
+        if not (
+            (place := incoming.place) and place.branch_of and incoming.kind == "turn" and opened.last.steps is None
+        ):
             return None
         with (parent := self.session(place.branch_of)).lock:
             parent.catch_up()

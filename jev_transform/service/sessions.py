@@ -27,9 +27,11 @@ from jev_transform.store import bookkeeping, review
 from jev_transform.store.ledger import Ledger
 from jev_transform.store.memory import Memory
 from jev_transform.store.recall import Recalled, Space, recall
+from jev_transform.timing.room import room_state
 from jev_transform.transcript.history import title_of
 from jev_transform.transcript.markers import PageSize
 from jev_transform.transcript.messages import CHARS_PER_TOKEN, Call, Message, Usage, well_formed
+from jev_transform.tuning import Tuning
 
 BYTES_OF_EMPTY_SESSION = 20_000
 
@@ -42,6 +44,7 @@ class _Sent(NamedTuple):
     request: Request
     outcome: Outcome
     only_for_room: bool
+    bytes: int
 
 
 class OpenSession(Generic[Reader]):
@@ -134,7 +137,8 @@ class OpenSession(Generic[Reader]):
                 text = f"This request is still too large: {outcome.too_large}. Nothing more can be cut now"
                 front_end.log("warn", f"{text}, so shorten or summarise the history.", session.name)
             self.last = replace(self.last, used=outcome.used, limit=outcome.limit, too_large=bool(outcome.too_large))
-            self._sent = _Sent(request, outcome, settings.mode == "room")
+            size = room_state(session, request, Tuning(settings=settings)).load.bytes
+            self._sent = _Sent(request, outcome, settings.mode == "room", size)
         if session.name and not (request.dry_run or self.is_deleted):
             self._remember(request, outcome)
         if self.is_deleted:  # The user deleted it while the judge was being asked.
@@ -174,14 +178,14 @@ class OpenSession(Generic[Reader]):
         """Learns from the provider's refusal of the last request. Zero means that it did not give that size."""
         if not self._sent:
             return
-        refused, self._sent = self._sent.outcome, None
+        refused, self._sent = self._sent, None
 
         def note() -> None:
             if is_for_bytes:
                 self.session.note_refused_bytes(refused.bytes)
             else:
                 self.last = replace(self.last, used=tokens or max(self.last.used, window))
-                self.session.note_refusal(refused.model.id, self.last.used, window)
+                self.session.note_refusal(refused.outcome.model.id, self.last.used, window)
 
         self._share(note)
 
@@ -232,10 +236,10 @@ class OpenSession(Generic[Reader]):
 
     def _learn_from_reply(self) -> None:
         """A reply shows that the last request was accepted, so any smaller limit that a refusal taught was wrong."""
-        session, last = self.session, self._sent.outcome if self._sent else None
+        session, last = self.session, self._sent
         if last and (session.history.last_reply or 0) >= (self.last.steps or 0) > 0:
             session.note_accepted_bytes(last.bytes)
-            if 0 < session.scale.window < last.used:
+            if 0 < session.scale.window < last.outcome.used:
                 session.scale = replace(session.scale, window=0, window_of="")
 
     def _restore(self, marker_id: str | None) -> list[str]:

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from statistics import mean, median, quantiles
 
-from jev_transform.library.gateway import Gateway, incoming_from
+from jev_transform.library.gateway import Gateway
 from jev_transform.library.messages import front_end_for
 from jev_transform.provider.model import Model
 from jev_transform.transcript.messages import Usage
@@ -33,7 +33,7 @@ def _serve(url, name, text):
     gateway, start = _gateway(url), time.perf_counter()
     body = json.loads(text)
     parsed = time.perf_counter()
-    incoming = incoming_from(body, {"thread-id": name}, owner=name)
+    incoming = gateway.read(body, {"thread-id": name}, owner=name)
     sent, outcome = gateway.prune(incoming, MODEL)
     pruned = time.perf_counter()
     gateway.note_usage(incoming.name, len(incoming.messages), Usage(prompt=len(json.dumps(sent or body)) // 4))

@@ -2,13 +2,13 @@
 
 import json
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.proxy import bodies
 from bridge.proxy.bodies import Bodies
+from jev_transform.errors import InputError
 
 MESSAGES = st.lists(
     st.fixed_dictionaries({"role": st.just("user"), "content": st.sampled_from(["", "a", '"],', "é", [{}], None])}),
@@ -59,7 +59,7 @@ def test_a_repeated_field_counts_as_its_last_value(ending):
 def test_a_body_that_breaks_off_after_a_known_beginning_is_an_error():
     decoder, text = Bodies(), text_of(history(10))
     decoder.decode(text)
-    with pytest.raises(msgspec.DecodeError):
+    with pytest.raises(InputError):
         decoder.decode(text[:-5])
 
 

@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from typing import NamedTuple
@@ -238,14 +239,16 @@ def test_a_cut_keeps_the_tools_and_cache_marks_and_names_recall_only_if_it_is_of
     assert "[jev:" in results(sent)[0] and ("jev_recall" in results(sent)[0]) is has_recall
 
 
-@pytest.mark.parametrize(("encoding", "pack"), [("zstd", zstandard.compress), ("gzip", gzip.compress)])
+@pytest.mark.parametrize(
+    ("encoding", "pack"), [("zstd", zstandard.compress), ("gzip", partial(gzip.compress, compresslevel=1))]
+)
 def test_a_packed_body_is_pruned_and_one_past_the_size_is_refused(far, encoding, pack):
     def status_of(data):
         return httpx.post(
             f"{far.proxy}/v1/messages", content=pack(data), headers={"Content-Encoding": encoding}, timeout=30
         ).status_code
 
-    assert status_of(json.dumps(long_body()).encode()) == 200 and status_of(b" " * 65 * 2**20) == 413
+    assert status_of(json.dumps(long_body()).encode()) == 200 and status_of(b" " * 513 * 2**20) == 413
     [got] = far.got
     assert b"[jev:" in got.body and "content-encoding" not in got.headers
 
@@ -338,7 +341,7 @@ def test_a_cut_is_free_when_the_tools_have_just_changed(far):
     with serve(far.url) as url:
         for tools in ([], [], [{"name": "new"}]):
             body["messages"] += [*chats.anthropic("f0", result=filler(9000), call_id=f"c{len(far.got)}")]
-            post(url, body | {"tools": tools})
+            post(url, body | {"tools": [{"name": "jev_recall"}, *tools]})
             report = Activity().sessions()[0].report
             assert ("the tools or the system prompt changed" in report) is bool(tools)
 
