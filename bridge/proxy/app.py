@@ -15,7 +15,7 @@ from bridge.proxy.pruning import Pruning
 from bridge.proxy.services import answer_hook, answer_mcp
 from bridge.proxy.upstream import Headers, Upstream, end_to_end
 from jev_transform.formats import overflow
-from jev_transform.judges.waiting import off_the_loop
+from jev_transform.judges.waiting import run_in_thread
 from jev_transform.library.gateway import Incoming
 
 OWN = ".jev"
@@ -131,7 +131,7 @@ class Proxy:
         if method != "POST" or path not in ("mcp", "guard"):
             return await _refuse(send, 405, "Only recall and the guard are served here.")
         try:
-            answer = await off_the_loop(
+            answer = await run_in_thread(
                 lambda: (answer_mcp if path == "mcp" else answer_hook)(json.loads(body), self._pruning)
             )
         except Exception as error:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from bridge.proxy.bodies import Bodies
 from bridge.proxy.tap import Tap
 from bridge.proxy.upstream import Headers, Upstream
-from jev_transform.judges.waiting import off_the_loop
+from jev_transform.judges.waiting import run_in_thread
 from jev_transform.library.gateway import Gateway, Incoming, encoded
 from jev_transform.outcome import Outcome
 from jev_transform.provider.model import LOCAL, Model
@@ -47,7 +47,7 @@ class Pruning:
         """Returns the request, if it is one that we prune."""
         kind = "aside" if path.endswith("_tokens") else "summary" if path.endswith("/compact") else ""
         try:
-            return await off_the_loop(lambda: self.gateway.read(self._bodies.decode(text), headers, kind=kind))
+            return await run_in_thread(lambda: self.gateway.read(self._bodies.decode(text), headers, kind=kind))
         except Exception as error:
             self.gateway.front_end.warn_of(error, "The request goes on unchanged.")
             return None
@@ -57,17 +57,17 @@ class Pruning:
         front_end, model = self.gateway.front_end, await self._model_of(incoming, headers)
         try:
             with anyio.move_on_after(self.gateway.deadline_s(size)):
-                return await off_the_loop(partial(self._prune, incoming, model, self._taps.pop(incoming.name, None)))
+                return await run_in_thread(self._prune, incoming, model, self._taps.pop(incoming.name, None))
             front_end.log("warn", "Pruning took too long, so a request went on with no new cuts.")
         except Exception as error:
             front_end.warn_of(error, "The request goes on with no new cuts.")
-        return await off_the_loop(lambda: _encoded(incoming, self.gateway.with_stored_cuts(incoming)))
+        return await run_in_thread(lambda: _encoded(incoming, self.gateway.with_stored_cuts(incoming)))
 
     async def retried(self, incoming: Incoming, error: bytes, status: int) -> bytes | None:
         """Learns from the provider's error. Returns a smaller body, if that is worth one more try."""
         try:
             retry = partial(self.gateway.retried, incoming.name, id(incoming.messages), error, status)
-            return await off_the_loop(lambda: _encoded(incoming, retry()))
+            return await run_in_thread(lambda: _encoded(incoming, retry()))
         except Exception as failure:
             self.gateway.front_end.warn_of(failure, "Nothing is learnt from the provider's error.")
             return None

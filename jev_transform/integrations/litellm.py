@@ -7,7 +7,7 @@ import anyio
 from litellm.integrations.custom_logger import CustomLogger
 
 from jev_transform.formats.usage import read_usage
-from jev_transform.judges.waiting import off_the_loop
+from jev_transform.judges.waiting import run_in_thread
 from jev_transform.library.gateway import Gateway, Incoming
 from jev_transform.library.messages import front_end_for
 from jev_transform.provider.model import Model
@@ -40,7 +40,7 @@ class JevCallback(CustomLogger):  # type: ignore[misc]
             caller = [
                 getattr(user_api_key_dict, name, None) for name in ("api_key", "team_id", "user_id", "end_user_id")
             ]
-            if incoming := await off_the_loop(partial(self._gateway.read, dict(data), headers, owner=repr(caller))):
+            if incoming := await run_in_thread(partial(self._gateway.read, dict(data), headers, owner=repr(caller))):
                 with anyio.fail_after(self._gateway.deadline_s(int(headers.get("content-length", 0)))):
                     messages = await self._pruned(incoming, data)
         except Exception as error:
@@ -56,7 +56,7 @@ class JevCallback(CustomLogger):  # type: ignore[misc]
         try:
             pending = self._pending.pop(kwargs.get("litellm_call_id", ""), None)
             if pending and (usage := read_usage(kwargs["standard_logging_object"]["metadata"]["usage_object"])):
-                await off_the_loop(partial(self._gateway.note_usage, *pending[:2], usage))
+                await run_in_thread(self._gateway.note_usage, *pending[:2], usage)
         except Exception as error:
             self._front_end.warn_of(error, "A reply's usage is not taken into account.")
 
@@ -66,12 +66,12 @@ class JevCallback(CustomLogger):  # type: ignore[misc]
         """LiteLLM has no way to try again with other messages, so it is the client's own next try that fits."""
         try:
             if pending := self._pending.pop(request_data.get("litellm_call_id", ""), None):
-                await off_the_loop(partial(self._gateway.retried, pending[0], pending[2], original_exception))
+                await run_in_thread(self._gateway.retried, pending[0], pending[2], original_exception)
         except Exception as error:
             self._front_end.warn_of(error, "Nothing is learnt from the provider's error.")
 
     async def _pruned(self, incoming: Incoming, data: dict[str, Any]) -> Any:
-        messages, outcome = await off_the_loop(partial(self._gateway.prune, incoming, _model_behind(data["model"])))
+        messages, outcome = await run_in_thread(self._gateway.prune, incoming, _model_behind(data["model"]))
         if incoming.kind == "turn":
             self._pending[data.get("litellm_call_id", "")] = (
                 incoming.name,

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from jev_transform.config.environment import Overrides, with_tools
@@ -21,7 +20,7 @@ from jev_transform.formats.usage import cache_life_asked
 from jev_transform.integrations import needs_extra
 from jev_transform.integrations.runs import SERVER_SIDE_HISTORY, Run, tokens_beside
 from jev_transform.judges import Judge
-from jev_transform.judges.waiting import in_thread
+from jev_transform.judges.waiting import run_in_thread
 from jev_transform.library.messages import Outgoing, front_end_for
 from jev_transform.provider.model import Model
 from jev_transform.transcript.markers import RECALL_DESCRIPTION, RECALL_TOOL
@@ -162,15 +161,15 @@ class _Hooks(RunHooks[Any]):
         ]
         outgoing = Outgoing(self._model_of(data.agent), tokens_beside(request.instructions or "", tools))
         if data.agent.mcp_servers:
-            await in_thread(lambda: self._run.note_hints(_read_only_hints(data.agent)))
-        items = await in_thread(partial(self._run.pruned, request.input, outgoing, self._usage))
+            await run_in_thread(lambda: self._run.note_hints(_read_only_hints(data.agent)))
+        items = await run_in_thread(self._run.pruned, request.input, outgoing, self._usage)
         has_own_retry = own_retry or data.agent.model_settings.retry
         self.settings.retry = own_retry if has_own_retry else ModelRetrySettings(1, policy=self._after_refusal)
         return ModelInputData(items, request.instructions)
 
     async def _after_refusal(self, failure: RetryPolicyContext) -> RetryDecision:
         """The SDK sends the same list again without calling the filter, so the new cuts are made in that list."""
-        if smaller := await in_thread(partial(self._run.retried, failure.error)):
+        if smaller := await run_in_thread(self._run.retried, failure.error):
             self._sent[:] = smaller
         return RetryDecision(retry=bool(smaller), delay=0)
 
@@ -223,7 +222,7 @@ def _equip(agent: Agent[Any]) -> None:
 async def _recall(query: str) -> Any:
     hooks = _current.get()
     assert hooks, "The tool is offered only within a run."
-    found = await in_thread(lambda: hooks.for_tools().recall(query))
+    found = await run_in_thread(lambda: hooks.for_tools().recall(query))
     if isinstance(found, str):
         return found
     return [{**part, "type": part["type"].removeprefix("input_")} for part in found.block.content]
@@ -234,7 +233,7 @@ async def _guard(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
     # This is the tool's own task. An agent that the tool runs has another conversation, and must not see ours.
     _current.set(None)
     arguments = parsed(call.tool_arguments)
-    if hooks and (refusal := await in_thread(lambda: hooks.for_tools().refusal(call.tool_name, arguments))):
+    if hooks and (refusal := await run_in_thread(lambda: hooks.for_tools().refusal(call.tool_name, arguments))):
         return ToolGuardrailFunctionOutput.reject_content(refusal)
     return ToolGuardrailFunctionOutput.allow()
 

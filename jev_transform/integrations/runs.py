@@ -22,7 +22,7 @@ SERVER_SIDE_HISTORY = "The provider keeps this conversation's history itself, so
 
 
 class Run:
-    """No method raises. Each may wait for the ledger or the judge, so async code calls it through `in_thread`."""
+    """No method raises. Each may wait for the ledger or the judge, so async code calls it through `run_in_thread`."""
 
     def __init__(
         self, front_end: FrontEnd, message_format: Format, label: str, carried: object = None, key: Hashable = None

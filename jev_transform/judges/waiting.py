@@ -18,23 +18,16 @@ Result = TypeVar("Result")
 _caller_has_loop = ContextVar("jev_caller_has_loop", default=False)
 
 
-async def in_thread(work: Callable[[], Result]) -> Result:
-    """Runs work of the core in a thread, so that the caller's event loop goes on."""
+async def run_in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    """Runs work of the core while the caller's event loop goes on. If the caller gives up, the work ends by itself."""
     import anyio
 
     def marked() -> Result:
         _caller_has_loop.set(True)
-        return work()
+        return work(*arguments)
 
     # With a limiter of its own, requests that wait for a locked ledger cannot use up the program's threads.
-    return await anyio.to_thread.run_sync(marked, limiter=anyio.CapacityLimiter(1))
-
-
-async def off_the_loop(work: Callable[[], Result]) -> Result:
-    """Does the same for a server with a deadline. If that passes, the thread goes on by itself."""
-    import anyio
-
-    return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+    return await anyio.to_thread.run_sync(marked, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
 
 
 def wait_for_own_judge(ask: Callable[[], Coroutine[Any, Any, Result]]) -> Result:

@@ -15,7 +15,7 @@ from jev_transform.formats.overflow import overflow_in
 from jev_transform.formats.providers import PROVIDERS
 from jev_transform.formats.usage import read_usage
 from jev_transform.judges import Judge
-from jev_transform.judges.waiting import in_thread
+from jev_transform.judges.waiting import run_in_thread
 from jev_transform.library.messages import Outgoing, front_end_for, open_session, prune, recall, refusal
 from jev_transform.outcome import Outcome
 from jev_transform.policy.answers import CallVerdict
@@ -90,7 +90,7 @@ async def compact_messages_async(
     tools: Mapping[str, Role] | None = None,
 ) -> Compaction[ChatMessage]:
     """Does what `compact_messages` does, without blocking the event loop."""
-    return await in_thread(
+    return await run_in_thread(
         partial(compact_messages, messages, model=model, judge=judge, settings=settings, tools=tools)
     )
 
@@ -149,7 +149,7 @@ class Compactor:
             with self._opened.lock:  # A request that was cancelled may still be running.
                 return self.compact(messages, force=force, usage=usage)
 
-        return await in_thread(in_turn)
+        return await run_in_thread(in_turn)
 
     def refused(self, error: object) -> bool:
         """Takes the provider's error for the last request: an exception, or the body of the response.

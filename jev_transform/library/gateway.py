@@ -78,7 +78,7 @@ class _Followed(Reader):
 
 
 class Gateway:
-    """Thread-safe. Each method may wait for the ledger or the judge, so async code calls it through `in_thread`."""
+    """Thread-safe. Each method may wait for the ledger or the judge, so async code calls it through `run_in_thread`."""
 
     def __init__(self, front_end: FrontEnd, *, client_summarises: bool = False, has_many_callers: bool = False) -> None:
         self.front_end = front_end

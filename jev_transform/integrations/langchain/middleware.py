@@ -1,7 +1,6 @@
 """The middleware. The agent's state carries the cuts, so any process can serve a thread's next request."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import partial
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -21,7 +20,7 @@ from jev_transform.formats.usage import cache_life_asked
 from jev_transform.integrations.langchain.messages import MESSAGES
 from jev_transform.integrations.runs import SERVER_SIDE_HISTORY, Run, tokens_beside
 from jev_transform.judges import Judge
-from jev_transform.judges.waiting import in_thread
+from jev_transform.judges.waiting import run_in_thread
 from jev_transform.library.messages import Outgoing, front_end_for
 from jev_transform.provider.model import Model
 from jev_transform.transcript.markers import RECALL_DESCRIPTION, RECALL_TOOL
@@ -73,12 +72,12 @@ class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[_Response]]
     ) -> _Response | ExtendedModelResponse[Any]:
-        if not (run := await in_thread(partial(self._run_for, request))):
+        if not (run := await run_in_thread(self._run_for, request)):
             return await handler(request)
         try:
-            response = await handler(self._with(request, await in_thread(partial(self._pruned, request, run))))
+            response = await handler(self._with(request, await run_in_thread(self._pruned, request, run)))
         except Exception as error:
-            if not (smaller := await in_thread(partial(run.retried, error))):
+            if not (smaller := await run_in_thread(run.retried, error)):
                 raise
             response = await handler(self._with(request, smaller))
         return _with_state(response, request, run)
@@ -91,7 +90,7 @@ class JevMiddleware(AgentMiddleware[JevState, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolAnswer]]
     ) -> _ToolAnswer:
-        return await in_thread(partial(self._refusal, request)) or await handler(request)
+        return await run_in_thread(self._refusal, request) or await handler(request)
 
     def _run_for(self, request: ModelRequest[Any]) -> Run | None:
         if _has_server_side_history(request):

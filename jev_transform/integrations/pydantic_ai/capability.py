@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 from pydantic_ai import FunctionToolset, RunContext, Tool, ToolDefinition
@@ -18,7 +17,7 @@ from jev_transform.formats.usage import cache_life_asked
 from jev_transform.integrations.pydantic_ai.messages import MESSAGES, results_in
 from jev_transform.integrations.runs import SERVER_SIDE_HISTORY, Run, tokens_beside
 from jev_transform.judges import Judge
-from jev_transform.judges.waiting import in_thread
+from jev_transform.judges.waiting import run_in_thread
 from jev_transform.library.messages import Outgoing, front_end_for
 from jev_transform.provider.model import Model
 from jev_transform.transcript.markers import RECALL_DESCRIPTION, RECALL_TOOL
@@ -49,26 +48,26 @@ class JevCapability(AbstractCapability[Any]):
             return request_context
         tools = request_context.model_request_parameters.function_tools
         if hints := {tool.name: tool.annotations.read_only for tool in tools if tool.annotations}:
-            await in_thread(partial(self._run.note_hints, hints))
-        messages = await in_thread(partial(self._run.pruned, request_context.messages, _outgoing(request_context)))
+            await run_in_thread(self._run.note_hints, hints)
+        messages = await run_in_thread(self._run.pruned, request_context.messages, _outgoing(request_context))
         return replace(request_context, messages=messages)
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
-        if await in_thread(partial(self._run.retried, error)) and request_context.attempt == 1:
+        if await run_in_thread(self._run.retried, error) and request_context.attempt == 1:
             raise RetryModelRequest
         raise error
 
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: ValidatedToolArgs
     ) -> ValidatedToolArgs:
-        if refusal := await in_thread(lambda: self._for_tools(ctx).refusal(call.tool_name, call.args_as_dict())):
+        if refusal := await run_in_thread(lambda: self._for_tools(ctx).refusal(call.tool_name, call.args_as_dict())):
             raise ToolFailed(refusal)
         return args
 
     async def _recall(self, ctx: RunContext[Any], query: str) -> Any:
-        found = await in_thread(lambda: self._for_tools(ctx).recall(query))
+        found = await run_in_thread(lambda: self._for_tools(ctx).recall(query))
         if isinstance(found, str):
             return found
         return results_in((self._run.messages or ())[found.row])[found.position].content
