@@ -23,9 +23,12 @@ SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "select-string", "f
 CMDLETS = frozenset({"set-content", "sc", "out-file", "tee-object", "new-item", "ni"})
 FILE_WRITERS = CMDLETS | {"tee", "sponge", "dd", "cp", "install"}
 REMOVERS = frozenset({"rm", "unlink", "trash", "del", "remove-item"})
+EMPTIERS = frozenset({"truncate", "clear-content"})
+ADDERS = frozenset({"tee", "add-content", "out-file"})
+"""These may add to a file that their arguments name."""
 MOVERS = frozenset({"mv", "move", "move-item", "rename-item"})
 MAY_WRITE = (
-    r"(?<![-=])>(?!/dev/null|(?<=2>)&1)|\b(?:tee|sponge|dd|sc|ni|set-content|out-file|new-item)\b|/dev/stdin"
+    r"(?<![-=])>(?!/dev/null|(?<=2>)&1)|\b(?:tee|sponge|dd|sc|ni|(?:set|add)-content|out-file|new-item)\b|/dev/stdin"
     r"|writeall|apply_patch|\[jev:|\[\.\.\.\]|(?:\n|\\n)[^\n]{0,300}(?:\n|\\n)"
 )
 """Found, whatever the case, in every command that the write guard could refuse. The shims run it as JavaScript."""
@@ -86,15 +89,25 @@ def without_searches(command: str) -> str:
 
 def files_retyped(command: str) -> list[str]:
     """Returns the files that the command replaces with text that the model typed, and not with a program's output."""
-    paths, typed = _DOT_NET_WRITE.findall(command), False
+    paths, emptied, typed = _DOT_NET_WRITE.findall(command), set[str](), False
     for each in _programs(command):
-        passes_on = each.name in FILE_WRITERS or (each.name == "cat" and set(each.words) <= {"-", "/dev/stdin"})
-        has_value = each.name in ("set-content", "sc") or any(
+        passes_on = each.name in FILE_WRITERS | ADDERS or (
+            each.name == "cat" and set(each.words) <= {"-", "/dev/stdin"}
+        )
+        has_value = each.name in ("set-content", "sc", "add-content") or any(
             w.lower() in ("-value", "-inputobject") for w in each.words
         )
-        is_given_text = each.text is not None or (typed if each.piped else each.name in CMDLETS and has_value)
+        is_given_text = each.text is not None or (
+            typed if each.piped else each.name in CMDLETS | {"add-content"} and has_value
+        )
         typed = each.name in PRINTERS or (passes_on and is_given_text)
-        paths += [joined(each.folder, path) for path in (*each.replaces, *_named_outputs(each)) if typed]
+        outputs = [joined(each.folder, path) for path in (*each.replaces, *_named_outputs(each))]
+        emptied.update(outputs if _is_silent(each) else ())
+        if each.name in REMOVERS | EMPTIERS:
+            emptied.update(joined(each.folder, word) for word in each.words)
+        # Text that is added to a file which the command has emptied is all of that file.
+        added = (joined(each.folder, path) for path in (*each.appends, *each.words * (each.name in ADDERS)))
+        paths += [*outputs, *filter(emptied.__contains__, added)] if typed else []
     return paths
 
 
@@ -132,10 +145,16 @@ def _named_outputs(program: Program) -> list[str]:
     if name == "dd":
         return [word[3:] for word in words if word.startswith("of=")]
     if name not in CMDLETS:
-        return operands if name in ("tee", "sponge") else operands[-1:] if "/dev/stdin" in words else []
+        return (
+            operands if name in ("tee", "sponge") else operands[-1:] if {"/dev/stdin", "/dev/null"} & set(words) else []
+        )
     after = [(option, word) for option, word in zip(["", *lowered], words, strict=False) if not word.startswith("-")]
     named = [word for option, word in after if option in _PATH_OPTIONS]
     return (named or [word for option, word in after if not option.startswith("-") or option in _SWITCHES])[:1]
+
+
+def _is_silent(program: Program) -> bool:
+    return program.name in ("", ":", "true") or "/dev/null" in program.words
 
 
 def _is_viewer(name: str, words: Sequence[str]) -> bool:

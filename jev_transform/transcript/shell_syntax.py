@@ -44,7 +44,8 @@ class Program(NamedTuple):
     """It reads the output of the program before it."""
     replaces: tuple[str, ...] = ()
     """The files that its output is redirected into, with `>`."""
-    appends: bool = False
+    appends: tuple[str, ...] = ()
+    """The same with `>>`."""
     text: str | None = None
     """Its input, where that is written out in the command, as in a here-document."""
 
@@ -63,6 +64,8 @@ def programs_in(command: str, around: Program = Program(), depth: int = 0) -> It
             folder = item
             continue
         node, outer = item
+        if node.type == "redirected_statement" and all(each.type in _REDIRECTS for each in node.named_children):
+            yield _redirected(Program(folder=folder), node.named_children, text_of)
         if node.type != "command":
             pending += [folder] if node.type == "subshell" else []
             pending += reversed(_parts(node, outer, text_of))
@@ -123,8 +126,10 @@ def _redirected(program: Program, nodes: list["Node"], text_of: Callable[["Node"
             target, *words = (_unquoted(text_of(each)) for each in targets)
             program = program._replace(words=(*program.words, *words))
             if sign[:1] == ">" and sign != ">&" and target not in ("/dev/null", "$null"):
-                replaces = program.replaces if sign == ">>" else (*program.replaces, target)
-                program = program._replace(replaces=replaces, appends=program.appends or sign == ">>")
+                if sign == ">>":
+                    program = program._replace(appends=(*program.appends, target))
+                else:
+                    program = program._replace(replaces=(*program.replaces, target))
     return program
 
 

@@ -11,6 +11,7 @@ from jev_transform.transcript.shell import files_retyped, files_taken_away, may_
 
 CONTENT_ARGUMENTS = ("content", "contents", "file_text", "file_content", "new_content")
 NEW_TEXT_ARGUMENTS = ("text", "newString", "new_string", "newText", "new_text", "new_str")
+LONGEST_PATH = 500
 NEVER_WRITES = (Kind.READ, Kind.SEARCH)
 """The kinds of call that are known only to read. A fetch is not among them, since it may have a body."""
 
@@ -19,6 +20,9 @@ _LOST_FILE = re.compile(r"^\*\*\* (?:Delete File: (.+)|Update File: (.+)\n\*\*\*
 _TAKEN_OUT_BY_PATCH = re.compile(r"^[ -].*\n?|^\+", re.MULTILINE)
 _NAMES_A_PART = re.compile(r"(?<![a-z])(?:[Ll]ines?|[Rr]ange|offset|position|cell)|Line|Range|append")
 _ADDS = re.compile(r"append|insert|prepend|comment|(?<![a-z])add(?![a-z])", re.IGNORECASE)
+_WRITES_A_FILE = re.compile(
+    r"(?:write|save|create|put)(?:[_-]?(?:to|text|new))?[_-]?file|file[_-]?write|\bwrite\Z", re.I
+)
 _TAKES_AWAY = re.compile(r"(?:delete|remove|move|rename)[_-]?(?:file|path)", re.IGNORECASE)
 
 
@@ -55,6 +59,10 @@ def files_replaced(call: Call) -> list[str]:
         names = CONTENT_ARGUMENTS + (NEW_TEXT_ARGUMENTS if call.kind is Kind.EDIT else ())
         files = [each for each in [call.input, *listed] if isinstance(each, Mapping) and _is_whole_content(each, names)]
         paths += filter(None, (first_of(each, PATH_ARGUMENTS) for each in files))
+        if not paths and _WRITES_A_FILE.search(call.tool) and not _changes_a_part(call.input):
+            # The tool's name says enough, whatever it calls its arguments. Any short one may be the path.
+            texts = [each for each in call.input.values() if isinstance(each, str)]
+            paths += [each for each in texts if len(texts) > 1 and len(each) < LONGEST_PATH and "\n" not in each]
     return [joined(call.folder, path) for path in paths]
 
 
@@ -75,8 +83,12 @@ def _patch_in(call: Call) -> str:
 
 
 def _is_whole_content(arguments: Mapping[str, object], names: tuple[str, ...]) -> bool:
+    return any(name in arguments for name in names) and not _changes_a_part(arguments)
+
+
+def _changes_a_part(arguments: Mapping[str, object]) -> bool:
     selects = any(
         _NAMES_A_PART.search(str(name)) and (value or type(value) is int) for name, value in arguments.items()
     )
     adds = _ADDS.search(first_of(arguments, ("mode", "command", "operation"))) or arguments.get("mode") == "a"
-    return any(name in arguments for name in names) and not (selects or adds or old_texts(arguments))
+    return bool(selects or adds or old_texts(arguments))

@@ -15,6 +15,7 @@ from jev_transform.text.lines import line_at, starts_of_lines
 from jev_transform.text.shapes import hits, html, logs, pages, records, repeats, tables, trees
 from jev_transform.text.shapes.choosing import Choice
 from jev_transform.text.shapes.pieces import Piece, Rank
+from jev_transform.text.shapes.skimming import LARGEST_TO_DIVIDE, skimmed
 from jev_transform.text.shapes.writing import written
 from jev_transform.transcript.history import Entry
 from jev_transform.transcript.messages import Call, Kind
@@ -38,6 +39,8 @@ def by_shape(entry: Entry, signals: Signals, budget: int, opening: int) -> tuple
     `budget` is for the pieces with fresh names, and `opening` is for the first of the others.
     """
     call, trace = entry.call, signals.traces[entry]
+    if len(call.result) > LARGEST_TO_DIVIDE:
+        return skimmed(call.result, signals.said_words, opening)
     text = without_numbers(call.result) if call.numbered[1] else call.result
     may_be_code = shows_files(call) or call.kind in (Kind.COMMAND, Kind.SEARCH, Kind.EDIT)
     shapes = OF_ANY_RESULT if may_be_code else OF_ANY_RESULT + UNLESS_CODE

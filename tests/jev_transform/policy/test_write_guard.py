@@ -63,6 +63,18 @@ def test_writing_back_a_truncated_read_is_refused_with_the_way_back(path, marks)
         run("echo new | sudo tee $PWD/src/app.py"),
         run("if true; then cat >| src/app.py <<-EOF\n\tnew\n\tEOF\nfi"),
         calling("save_file", filename=PATH, contents="new"),
+        calling("write_file", target=PATH, body="new"),
+        calling("writeFile", path=PATH, data="new\nlines"),
+        calling("write_to_file", where="src/app.py", content="new"),
+        *(
+            run(f"{emptying} && {adding}")
+            for emptying in (": > src/app.py", "> src/app.py", "truncate -s 0 src/app.py", "rm -f src/app.py")
+            for adding in ("cat >> src/app.py <<'EOF'\nnew\nEOF", "echo new | tee -a src/app.py")
+        ),
+        run("cp /dev/null src/app.py\necho new >> src/app.py"),
+        run("> src/app.py\necho new >> src/app.py"),
+        run("cd src; cat /dev/null > app.py; echo new >> app.py"),
+        run("Clear-Content src/app.py; Add-Content src/app.py 'new'"),
         run("printf 'new' >app.py", workdir="/repo/src"),
         run("@'\nnew\n'@ | Set-Content -Path src\\app.py"),
         calling("apply_patch", patchText="*** Begin Patch\n*** Add File: src/app.py\n+new\n*** End Patch"),
@@ -83,6 +95,11 @@ def test_every_way_of_retyping_the_whole_file_is_refused(call):
         write("app.py", "new"),
         edit(PATH, "    return total - 7"),
         run("echo more >> src/app.py"),
+        run(": > other.py; echo more >> src/app.py"),
+        run("echo more >> src/app.py; rm src/app.py"),
+        run("git show HEAD:src/app.py > src/app.py; echo more >> src/app.py"),
+        calling("write_file", target=PATH, body="more", mode="append"),
+        calling("write_file", target="other.py", body="new"),
         run("python generate.py > src/app.py"),
         run("echo new | tee -a src/app.py"),
         run("cat > notes.md <<EOF\necho x > src/app.py\nEOF"),

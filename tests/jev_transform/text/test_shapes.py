@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jev_transform.text.excerpts import excerpt
+from jev_transform.text.shapes.skimming import LARGEST_TO_DIVIDE
 from jev_transform.transcript.messages import Kind
 from jev_transform.tuning import Tuning
 from tests.jev_transform.builders import Talk, numbered, read, run, tool, write
@@ -320,3 +321,19 @@ def test_damaged_result_still_gives_only_its_own_pieces(whole, data):
     text = f"{whole[:start]}{damage}{whole[end:]}."
 
     assert_is_made_of(stand_in(text, budget=500).replace("[...]", "\n[...]\n"), text)
+
+
+@pytest.mark.parametrize("form", ["one line", "lines", "log"])
+def test_result_too_large_to_take_apart_keeps_its_ends_its_failure_and_the_named_record(form):
+    rows = [{"id": f"ord-{n}", "state": "paid", "error": None} for n in range(40_000)]
+    rows[25_000] |= {"state": "payment failed"}
+    text = {
+        "one line": json.dumps({"orders": rows, "next_cursor": "abc"}),
+        "lines": "\n".join(map(json.dumps, [*rows, {"next_cursor": "abc"}])),
+        "log": "".join(f"10:00:00 INFO {each['id']} {each['state']}\n" for each in rows) + "next_cursor abc",
+    }[form]
+    kept = stand_in(text, "What became of ord-1234?")
+
+    assert len(text) > LARGEST_TO_DIVIDE and len(kept) < 3000
+    assert all(re.search(each, kept) for each in (r"ord-0\b", r"ord-1234\b.*paid", "ord-25000.*failed", "cursor.*abc"))
+    assert all(part.strip() in text for part in GAP.split(kept)) and "ord-12345" not in kept
