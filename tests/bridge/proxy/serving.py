@@ -1,9 +1,11 @@
 """Runs the real `jev-compaction serve`."""
 
+import json
 import os
 import subprocess
 from contextlib import contextmanager
 
+from tests.doubles.server import Response, Server
 from tests.paths import WORKER
 
 
@@ -24,3 +26,16 @@ def serve(upstream, **variables):
 
 class Url(str):
     process = None
+
+
+class Measuring(Server):
+    """A provider that counts four characters as a token, and refuses a request that is over its window."""
+
+    def __init__(self, window=10**9):
+        super().__init__()
+        self.window = window
+
+    def respond(self, received):
+        if (size := len(json.dumps(received.body)) // 4) > self.window:
+            return Response(400, {"error": {"message": f"prompt is too long: {size} tokens > {self.window} maximum"}})
+        return Response(200, {"usage": {"prompt_tokens": size, "completion_tokens": 20}})
