@@ -87,6 +87,7 @@ def _figures(report: SessionCuts) -> list[str]:
         *([wording.averted(session)] if session.summaries_averted else []),
         *([f"{wording.counted(session.refusals, 'write')} refused"] if session.refusals else []),
         ": ".join(wording.balance(session)),
+        *filter(None, [wording.payback(session).capitalize()]),
     ]
 
 

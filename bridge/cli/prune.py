@@ -13,7 +13,7 @@ import zstandard
 from bridge.cli import sources
 from bridge.cli.terminal import logger, say, settings_with_complaints, show_json, show_table, write_private
 from bridge.hosts import Host, Recording
-from bridge.reports.wording import shortened
+from bridge.reports.wording import counted, shortened
 from jev_transform.config.settings import Settings
 from jev_transform.engine import Engine
 from jev_transform.errors import InputError
@@ -45,6 +45,7 @@ def configure_prune(parser: argparse.ArgumentParser) -> None:
         "session", nargs="?", metavar="FILE", help="a session file, a list of messages, or an opencode session id"
     )
     sources.add_last(source)
+    parser.add_argument("--deep", action="store_true", help="also fold the old steps, in place of a summary")
     parser.add_argument("--output", type=Path, help="write the pruned copy to this file")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -56,7 +57,8 @@ def prune_command(arguments: argparse.Namespace) -> int:
     host, recording = sources.load(source)
     log = logger(settings.compaction_debug)
     judge, parts = choose_judge(settings, log), recording.conversations or (recording,)
-    pruned = [_cut_once(Engine(settings, judge, Ledger(), log), host, part) for part in parts]
+    trigger = Trigger.DEEP if arguments.deep else Trigger.FORCED
+    pruned = [_cut_once(Engine(settings, judge, Ledger(), log), host, part, trigger) for part in parts]
     if arguments.output:
         values = [value for part, each in zip(parts, pruned, strict=True) for value in part.rewrite(each.outcome.edits)]
         _write([values] if recording.conversations else values, arguments.output, Path(source))
@@ -75,16 +77,16 @@ def prune_command(arguments: argparse.Namespace) -> int:
         _show(each.rows)
     if len(parts[-1].stretches) > 1:
         say("Only what follows the host's last summary is still sent, so only that is shown.")
-    report = f"{len(parts)} conversation(s)" if recording.conversations else pruned[0].outcome.report
+    report = counted(len(parts), "conversation") if recording.conversations else pruned[0].outcome.report
     say(f"Judge: {name_of(judge)}. Mode: {settings.mode}. Result: {report}.")
     say(f"Tokens: {after + saved:,} before, {after:,} after, {saved / max(after + saved, 1):.0%} saved.")
     return 0
 
 
-def _cut_once(engine: Engine, host: Host, recording: Recording) -> _Pruned:
+def _cut_once(engine: Engine, host: Host, recording: Recording, trigger: Trigger) -> _Pruned:
     settings, session = engine.tuning.settings, Session("prune", host.abilities)
     session.update(recording.stretches[-1], settings.roles)
-    outcome = engine.step(session, Request(now=0, trigger=Trigger.FORCED))
+    outcome = engine.step(session, Request(now=0, trigger=trigger))
     decided = {(each.message, each.call): each for each in outcome.verdicts}
     rows = [
         (

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jev_transform.errors import InputError, LedgerError
 from jev_transform.policy.reasons import worded
 from jev_transform.privacy.masking import masked
-from jev_transform.service.activity import Activity, SessionActivity
+from jev_transform.service.activity import Activity, Batch, SessionActivity
 from jev_transform.sessions.cuts import Action, CutRecord, CutStatus
 from jev_transform.store import review
 from jev_transform.store.ledger import Ledger, ledger_path
@@ -36,6 +36,8 @@ class CutReport(Struct, frozen=True):
     """
     folded: int = 0
     """For a fold, the number of calls in it."""
+    fold: str = ""
+    """For a call that is listed beside its fold, the fold's id."""
 
     @property
     def is_result(self) -> bool:
@@ -104,10 +106,13 @@ class Reports:
             raise InputError(f"{len(matches)} sessions start with {start}, such as {matches[0]}. Give more of the id.")
         return matches[0] if matches else self.session(start).id
 
-    def cuts(self, name: str) -> SessionCuts:
+    def cuts(self, name: str, *, with_folded: bool = False) -> SessionCuts:
         """Returns a session's cuts, the oldest first, with those that have been restored."""
         session = self.session(name)
-        return SessionCuts(session, self._reports(review.cuts_of(self._ledger, name), session))
+        return SessionCuts(session, self._reports(review.cuts_of(self._ledger, name), session, with_folded))
+
+    def batches(self, name: str) -> list[Batch]:
+        return self._activity.batches(name)
 
     def show(self, marker_id: str, session: str | None) -> ShownCut:
         name, cuts = review.find_cut(self._ledger, marker_id, session, any_copy=True)
@@ -138,20 +143,25 @@ class Reports:
         has_key = any(secret in session.title for secret in self._secrets)
         return replace(session, title=masked(session.title, self._secrets)) if has_key else session
 
-    def _reports(self, cuts: list[CutRecord], session: SessionActivity) -> list[CutReport]:
-        """Returns a report for each cut, and a single one for each fold."""
-        folds: dict[str, list[CutRecord]] = defaultdict(list)
+    def _reports(self, cuts: list[CutRecord], session: SessionActivity, with_folded: bool = False) -> list[CutReport]:
+        """Returns a report for each cut, and a single one for each fold. A call that has left its fold gets its own."""
+        by_key, folds, reports = {cut.key: cut for cut in cuts}, defaultdict[str, list[CutRecord]](list), []
         for cut in cuts:
-            folds[cut.fold].append(cut)
-        return [
-            self._report(cut, folds[cut.fold] if cut.fold else [], session) for cut in cuts if cut.fold in ("", cut.key)
-        ]
+            if (carrier := by_key.get(cut.fold)) and carrier.standing is cut.standing:
+                folds[cut.fold].append(cut)
+        for cut in cuts:
+            carrier = by_key.get(cut.fold, cut)
+            if carrier is cut or carrier.standing is not cut.standing:
+                reports.append(self._report(cut, folds[cut.key], session))
+            elif with_folded:
+                reports.append(replace(self._report(cut, [], session), fold=carrier.id))
+        return reports
 
     def _report(self, cut: CutRecord, fold: list[CutRecord], session: SessionActivity) -> CutReport:
         title = cut.title or cut.tool or "reasoning"
         if len(project := session.project.rstrip("/\\")) > 1:
             title = title.replace(f" {project}{os.sep}", " ")
-        title = f"{len(fold):,} calls, up to {title}" if fold else title
+        title = f"{len(fold):,} calls, among them {title}" if fold else title
         freed = round(sum(each.freed for each in fold or [cut]) * session.token_rate)
         state = "summarised" if cut.is_behind and cut.standing is not CutStatus.RESTORED else _STATES[cut.standing]
         facts = (cut.id, masked(cut.tool, self._secrets), cut.action, freed, worded(cut.reason))

@@ -1,5 +1,6 @@
 """Puts sessions and cuts into the user's words, once for the commands, the slash commands and the panel."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -54,7 +55,16 @@ def balance(session: SessionActivity) -> tuple[str, str]:
 
 
 def balance_in_a_row(session: SessionActivity) -> str:
-    return " ".join(balance(session)).lower()
+    return ", ".join(filter(None, [" ".join(balance(session)).lower(), payback(session)]))
+
+
+def payback(session: SessionActivity) -> str:
+    """Says when a saving that is still negative will have turned. Empty if it is not negative."""
+    if (session.saved_tokens or 0) >= 0 or session.read_again is not None:
+        return ""
+    if session.gain > 0:
+        return f"paid back in about {counted(math.ceil(-(session.saved_tokens or 0) / session.gain), 'more request')}"
+    return "spent on keeping what a summary would have dropped" if session.summaries_averted else ""
 
 
 def summaries(count: int) -> str:
@@ -68,6 +78,8 @@ def averted(session: SessionActivity) -> str:
 def what_happened(cut: CutReport) -> str:
     if cut.state != "cut":
         return {"restoring": "to be restored", "summarised": "behind a summary"}.get(cut.state, cut.state)
+    if cut.fold:
+        return f"in fold {cut.fold}"
     if cut.folded:
         return "folded"
     return "shortened" if cut.action in (Action.SHAPE, Action.TRUNCATE) else "removed"
@@ -75,24 +87,30 @@ def what_happened(cut: CutReport) -> str:
 
 def in_force(cuts: Sequence[CutReport]) -> list[CutReport]:
     """Returns the results that are cut now."""
-    return [cut for cut in cuts if cut.is_result and cut.state in ("cut", "restoring")]
+    return [cut for cut in cuts if cut.is_result and not cut.fold and cut.state in ("cut", "restoring")]
 
 
 def assumptions(session: SessionActivity) -> str:
     return f"Assumed about {session.model or 'the model'}: {'; '.join(session.assumed)}."
 
 
+def fetched(results: int, requests: int) -> str:
+    rate = f", which is {100 * results / requests:.1f} in 100 requests" if results and requests else ""
+    return f"The model fetched {counted(results, 'cut result')} back{rate}."
+
+
 def summary(report: SessionCuts) -> list[str]:
     session, cuts = report.session, counted(len(in_force(report.cuts)), "cut")
     if not session.requests:
         return [f"{cuts}. There are no figures until this session's next request."]
-    behind = sum(cut.is_result and cut.state == "summarised" for cut in report.cuts)
+    behind = sum(cut.is_result and not cut.fold and cut.state == "summarised" for cut in report.cuts)
+    size = session.used or session.tokens
     lines = [
-        f"History: {session.tokens:,} tokens now, {session.tokens + session.hidden:,} without cuts.",
+        f"Context: {size:,} tokens now, {size + session.hidden:,} without cuts.",
         f"{cuts}, with {session.hidden:,} tokens left out.",
         *([f"{behind:,} more are behind a summary, where jev_recall still finds them."] if behind else []),
         *([f"{averted(session)}."] if session.summaries_averted else []),
-        f"The model fetched {counted(session.fetched_back, 'cut result')} back.",
+        fetched(session.fetched_back, session.requests),
         *([f"The write guard refused {counted(session.refusals, 'call')}."] if session.refusals else []),
         *_about_the_balance(session),
     ]
@@ -106,6 +124,7 @@ def _about_the_balance(session: SessionActivity) -> list[str]:
     if session.read_again is not None:
         return [f"{figure}. The model is local, so cuts cost time and save no money."]
     lines = [f"{figure}, after the cost of refilling the cache and of fetching results back."]
+    lines += [f"That cost is {payback(session)}."] if payback(session) else []
     if session.host == "claude-code":
         lines.append(f"That is against the summaries that these cuts replaced. {ONLY_AT_COMPACTION}")
     elif session.summaries_averted:

@@ -4,8 +4,9 @@ Workers and the library write it. Of a conversation it holds only the title, wit
 """
 
 import json
+import sqlite3
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -23,6 +24,8 @@ from jev_transform.transcript.messages import Message, is_by_user, well_formed
 MOST_EVENTS = 2000
 LONGEST_EVENT = 600
 LONGEST_TITLE = 200
+NEW_A_REQUEST = 3
+"""A history grows by a reply, perhaps a prompt, and perhaps a note of the host's."""
 
 _FIRST = (
     """CREATE TABLE IF NOT EXISTS sessions (
@@ -53,27 +56,39 @@ _SUMMARIES = (
     "ALTER TABLE sessions ADD read_again INTEGER",
     "ALTER TABLE sessions ADD whole_window INTEGER NOT NULL DEFAULT 0",
 )
-MIGRATIONS = (_FIRST, _TITLES_AND_PRICES, _SUMMARIES)
+_BATCHES = (
+    "ALTER TABLE sessions ADD used INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD gain REAL NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD estimate REAL NOT NULL DEFAULT 0",
+    """CREATE TABLE batches (
+        session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE, length INTEGER NOT NULL, at REAL NOT NULL,
+        request INTEGER NOT NULL, before INTEGER NOT NULL, after INTEGER NOT NULL, reason TEXT NOT NULL,
+        PRIMARY KEY (session, request))""",
+)
+MIGRATIONS = (_FIRST, _TITLES_AND_PRICES, _SUMMARIES, _BATCHES)
 
+_NEW_SESSION = """
+    INSERT OR IGNORE INTO sessions
+    (id, host, seen, model, context_limit, tokens, hidden, report, requests, commits, unsent)
+    VALUES (?, ?, 0, '', 0, 0, 0, '', 0, 0, 0)"""
 # A host may know the title only from the second request on, and may not repeat it.
 # The engine counts what was fetched back in the present history, which starts again after a summary.
 _NOTE_REQUEST = """
-    INSERT INTO sessions VALUES (
-        :id, :host, :seen, :model, :context_limit, :tokens, :hidden, :report, 1, :commits, :hidden, :dollars,
-        :title, :project, :parent, :waiting, :fetched_back, :saved_tokens, :refill_price, :list_prices, :assumed,
-        :fetched_back, :averted, :summaries, :rate, 0, :read_again, :whole_window)
-    ON CONFLICT DO UPDATE SET
-        seen = :seen, model = :model, context_limit = :context_limit, tokens = :tokens, hidden = :hidden,
+    UPDATE sessions SET
+        host = :host, seen = :seen, model = :model, context_limit = :context_limit, tokens = :tokens, used = :used,
         report = :report, waiting = :waiting, refill_price = :refill_price, assumed = :assumed,
-        requests = requests + 1, commits = commits + :commits, unsent = unsent + :hidden,
+        hidden = :hidden, estimate = :estimate, gain = :gain,
+        requests = requests + 1, commits = commits + :commits, unsent = unsent + :hidden + :missed,
         dollars = coalesce(dollars + :dollars, dollars, :dollars),
         saved_tokens = coalesce(saved_tokens, 0) + :saved_tokens,
         fetched_back = fetched_back + max(0, :fetched_back - fetched_in_history), fetched_in_history = :fetched_back,
-        list_prices = max(list_prices, :list_prices), token_rate = :rate,
+        list_prices = max(list_prices, :list_prices),
+        token_rate = CASE WHEN hidden AND NOT :commits THEN token_rate ELSE :rate END,
         read_again = coalesce(read_again, 0) + :read_again, whole_window = :whole_window,
         summaries_averted = summaries_averted + :averted, summaries_in_history = :summaries,
-        title = coalesce(nullif(:title, ''), title), project = coalesce(nullif(:project, ''), project),
-        parent = coalesce(nullif(:parent, ''), parent)"""
+        title = coalesce(nullif(:title, ''), nullif(title, ''), :prompt),
+        project = coalesce(nullif(:project, ''), project), parent = coalesce(nullif(:parent, ''), parent)
+    WHERE id = :id"""
 
 
 class SessionActivity(Struct, frozen=True):
@@ -123,6 +138,22 @@ class SessionActivity(Struct, frozen=True):
     """For a local model, the tokens that its server had to read again after cuts."""
     whole_window: int = 0
     """The model's window, of which the host uses `context_limit`. Zero means unknown."""
+    used: int = 0
+    """The size of the whole last request, with the system prompt and the tools."""
+    gain: float = 0
+    """What the cuts so far save in each further request, in uncached input tokens."""
+
+
+class Batch(Struct, frozen=True):
+    """The cuts that one request made. These names are also its fields in `status SESSION --json`."""
+
+    at: float
+    request: int
+    """Counted from 1."""
+    before: int
+    after: int
+    """The size of that request without these cuts and with them. The second is the provider's, once it has told us."""
+    reason: str
 
 
 _SESSIONS = f"SELECT {', '.join(SessionActivity.__struct_fields__)} FROM sessions"
@@ -146,7 +177,9 @@ class Activity:
 
     def __init__(self, patience_ms: int = 50) -> None:
         # It is written on every request, and losing the last few in a power cut does no harm.
-        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA secure_delete = ON"
+        pragmas = (
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON"
+        )
         path = state_folder() / "activity.sqlite"
         self._database = Database(path, MIGRATIONS, pragmas=pragmas, patience_ms=patience_ms)
 
@@ -164,22 +197,29 @@ class Activity:
         title: str = "",
         project: str = "",
         parent: str = "",
+        prompt: str = "",
+        messages: Sequence[Message] = (),
     ) -> None:
+        """`prompt` serves as the title until the host gives one. `messages` have what the provider counted."""
+        read, refill = read_share(model), write_share(model) - read_share(model)
         values = {
             "id": session,
             "host": host,
             "seen": time.time(),
             "title": masked(well_formed(title))[:LONGEST_TITLE],
+            "prompt": masked(well_formed(prompt))[:LONGEST_TITLE],
             "project": well_formed(project),
             "parent": parent,
             "model": model.id,
             "context_limit": model.context_limit,
             "whole_window": model.window,
-            "refill_price": (write_share(model) - read_share(model)) * model.input_price,
+            "refill_price": refill * model.input_price,
             "list_prices": model.list_prices,
             "assumed": json.dumps(model.assumed),
             "tokens": outcome.tokens,
-            "hidden": outcome.hidden,
+            "used": outcome.used,
+            "estimate": outcome.hidden / outcome.rate,
+            "gain": min(read * outcome.hidden, outcome.saving + refill * outcome.read_again),
             "report": outcome.report,
             "waiting": "" if outcome.results_cut else str(outcome.reason),
             "commits": outcome.freed > 0,
@@ -189,11 +229,24 @@ class Activity:
             "read_again": outcome.read_again if model.family is LOCAL else None,
         }
         with self._database.transaction() as db:
-            before = db.execute("SELECT summaries_in_history FROM sessions WHERE id = ?", [session]).fetchone()
-            averted = _newly_averted(outcome, before[0] if before else 0)
+            db.execute(_NEW_SESSION, [session, host])
+            query = "SELECT requests, hidden, estimate, summaries_in_history FROM sessions WHERE id = ?"
+            requests, hidden, estimate, summaries = db.execute(query, [session]).fetchone()
+            missed = _correct_last_batch(db, session, requests, messages)
+            if outcome.freed:
+                sizes = (outcome.used + outcome.freed, outcome.used)
+                batch = (len(messages), values["seen"], requests + 1, *sizes, str(outcome.reason))
+                db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", [session, *batch])
+            averted = _newly_averted(outcome, summaries)
             saving = outcome.saving + averted * outcome.summary_cost
             dollars = saving * model.input_price / 1e6 if model.input_price else None
+            values |= {"hidden": _left_out(outcome, hidden + missed, estimate), "missed": missed}
             db.execute(_NOTE_REQUEST, values | {"averted": averted, "saved_tokens": round(saving), "dollars": dollars})
+
+    def batches(self, session: str) -> list[Batch]:
+        with self._database.transaction() as db:
+            query = "SELECT at, request, before, after, reason FROM batches WHERE session = ? ORDER BY request"
+            return [Batch(*row) for row in db.execute(query, [session])]
 
     def note_refusal(self, session: str) -> None:
         with self._database.transaction() as db:
@@ -212,7 +265,11 @@ class Activity:
 
     def sessions_where(self, matches: Callable[[str], bool]) -> set[str]:
         """Returns the sessions of which any stored text matches."""
-        texts = {"sessions": "id, title, project, report, waiting", "events": "session, text"}
+        texts = {
+            "sessions": "id, title, project, report, waiting",
+            "events": "session, text",
+            "batches": "session, reason",
+        }
         return self._database.owners_of(texts, matches) - {""}
 
     def erase(self, sessions: Iterable[str], matches: Callable[[str], bool]) -> None:
@@ -271,6 +328,26 @@ def first_prompt(messages: Iterable[Message]) -> str:
 def _session_in(row: tuple[Any, ...]) -> SessionActivity:
     values = dict(zip(SessionActivity.__struct_fields__, row, strict=True))
     return convert(values | {"assumed": json.loads(values["assumed"])}, SessionActivity, strict=False)
+
+
+def _correct_last_batch(db: sqlite3.Connection, session: str, request: int, messages: Sequence[Message]) -> int:
+    """Takes the provider's count for the last request, if that made cuts. Returns how much more they freed."""
+    query = "SELECT length, before, after FROM batches WHERE session = ? AND request = ?"
+    length, before, after = db.execute(query, [session, request]).fetchone() or (0, 0, 0)
+    usage = next((each.usage for each in reversed(messages) if each.role == "assistant"), None)
+    if not usage or len(messages) > length + NEW_A_REQUEST:
+        return 0
+    # A count that is far off is that of another request, or leaves the cached tokens out.
+    if not (before - after) / 3 < before - usage.prompt < (before - after) * 3 or usage.prompt < after / 3:
+        return 0
+    db.execute("UPDATE batches SET after = ? WHERE session = ? AND request = ?", [usage.prompt, session, request])
+    return int(after - usage.prompt)
+
+
+def _left_out(outcome: Outcome, earlier: int, estimate: float) -> int:
+    """Adds the new cuts to the earlier ones, which keep the size that the provider's counts gave them."""
+    lasting = (outcome.hidden - outcome.freed) / outcome.rate
+    return outcome.freed + round(earlier * lasting / estimate) if estimate else outcome.hidden
 
 
 def _newly_averted(outcome: Outcome, before: int) -> int:

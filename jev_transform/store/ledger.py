@@ -133,18 +133,22 @@ class Ledger:
                 [{"session": session, "id": name} for name in ids],
             )
 
-    def commit(self, session: str, cuts: Iterable[CutRecord], originals: Sequence[Original] = ()) -> None:
+    def commit(
+        self, session: str, cuts: Iterable[CutRecord], originals: Sequence[Original] = (), rate: float = 0
+    ) -> None:
         """Stores all of it or nothing. A stored cut gives way only to a deeper one, a fold or its restoring."""
         with self._database.transaction() as db:
             self._touch(db, session)
             db.executemany(
                 """INSERT INTO cuts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                    action = excluded.action, text = excluded.text, freed = excluded.freed, reason = excluded.reason,
-                   standing = max(standing, excluded.standing), fold = excluded.fold, steps = excluded.steps
+                   standing = max(standing, excluded.standing), fold = excluded.fold, steps = excluded.steps,
+                   paths = excluded.paths
                    WHERE excluded.freed > freed OR excluded.standing OR excluded.fold != ''""",
                 [(session, *_row(cut)) for cut in cuts],
             )
             self._own_changes += 1
+            db.execute("UPDATE sessions SET rate = ?1 WHERE id = ?2 AND ?1 > 0", [rate, session])
             if originals:
                 self._archive(db, session, originals)
 
@@ -190,6 +194,11 @@ class Ledger:
             for table in ("cuts", "opinions"):
                 db.executemany(f"UPDATE OR REPLACE {table} SET key = ? WHERE session = ? AND key = ?", rows)
             self._own_changes += 1
+
+    def rate(self, session: str) -> float:
+        """Returns the provider's tokens for each one that we estimate, as of the last cut. Zero means unknown."""
+        with self._database.transaction() as db:
+            return float(db.execute("SELECT total(rate) FROM sessions WHERE id = ?", [session]).fetchone()[0])
 
     def binds(self, session: str) -> bool:
         """Tells whether a model that binds its thinking has served this session."""

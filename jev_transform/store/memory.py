@@ -8,7 +8,7 @@ from jev_transform.errors import InputError, LedgerError
 from jev_transform.sessions.session import Session
 from jev_transform.store.archive import Hit, Original
 from jev_transform.store.ledger import Ledger
-from jev_transform.transcript.history import History, digest_of, reasoning_digest, text_digest, title_of
+from jev_transform.transcript.history import History, digest_in, digest_of, reasoning_digest, text_digest, title_of
 from jev_transform.transcript.markers import ID_LENGTH, RECALL_TOOL, is_marked, recall_id_in
 from jev_transform.transcript.messages import Call, Kind, Message, Status, strings_in, well_formed
 
@@ -81,8 +81,10 @@ class Memory:
         self._in_index.update(each.digest for each in new)
         self._indexed = len(self._history.messages)
 
+        cut = {digest_in(key)[:ID_LENGTH] for key in session.cuts}
+
         def is_wanted(digest: str) -> bool:
-            return not self._is_in_sight(digest[:ID_LENGTH], session)
+            return digest[:ID_LENGTH] in cut or not self._is_in_sight(digest[:ID_LENGTH], session)
 
         hits = index.search("", words, is_wanted, most)
         with suppress(LedgerError):  # What the host has can still be searched.
@@ -110,9 +112,7 @@ class Memory:
         at, own = self._places.get(name, (-1, 0))
         if at < history.live_from or at in session.applied.dropped:
             return False
-        if own >= 0:
-            return history.by_message[at][own].key not in session.cuts and not history.messages[at].calls[own].cleared
-        return own == SAID or history.reasoning_keys[at] not in session.cuts
+        return own < 0 or not history.messages[at].calls[own].cleared
 
     def _follow(self, history: History) -> None:
         if history is not self._history:

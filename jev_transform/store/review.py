@@ -22,7 +22,8 @@ class Found(NamedTuple):
 def cuts_of(ledger: Ledger, session: str) -> list[CutRecord]:
     """Returns a session's cuts, the oldest first, with those that have been restored."""
     titles = ledger.archived_titles(session)
-    return [replace(cut, title=cut.title or titles.get(cut.id, "")) for cut in ledger.records(session).values()]
+    cuts = (cut for cut in ledger.records(session).values() if cut.freed >= 0 or cut.fold)
+    return [replace(cut, title=cut.title or titles.get(cut.id, "")) for cut in cuts]
 
 
 def find_cut(ledger: Ledger, name: str, session: str | None = None, *, any_copy: bool = False) -> Found:

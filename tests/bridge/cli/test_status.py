@@ -88,7 +88,7 @@ def test_control_and_direction_characters_stay_text(said):
 
 def test_a_saving_at_list_prices_is_labelled_and_assumed_facts_are_named(said):
     request(model=replace(PRICED, list_prices=True, assumed=("the cache lasts 30 minutes",)))
-    for shown in (said("status"), said("status", "one")):
+    for shown in (said("status", "--details"), said("status", "one")):
         assert "$0.060 at list prices" in shown and "Assumed about p/m: the cache lasts 30 minutes." in shown
     assert json.loads(said("status", "--json"))["list_prices"] is True
 
