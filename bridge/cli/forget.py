@@ -5,7 +5,7 @@ import getpass
 import shutil
 import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from bridge.cli.terminal import say
@@ -16,6 +16,7 @@ from jev_transform.config.settings import Settings
 from jev_transform.errors import InputError
 from jev_transform.service import event_log
 from jev_transform.service.activity import Activity
+from jev_transform.service.redis_store import RedisStore
 from jev_transform.service.switches import Switches
 from jev_transform.store.ledger import Ledger, ledger_path
 from jev_transform.store.words import folded
@@ -37,7 +38,7 @@ def configure_forget(parser: argparse.ArgumentParser) -> None:
 def forget_command(arguments: argparse.Namespace) -> int:
     """Delete what we have stored of a session, or of every session that has some text."""
     settings, text = load_settings()[0], _text_from(arguments.containing)
-    wanted = folded(text)
+    wanted, redis = folded(text), RedisStore(settings.store) if settings.store else None
 
     def has_text(stored: str) -> bool:
         return arguments.all or bool(wanted and wanted in folded(stored))
@@ -47,39 +48,62 @@ def forget_command(arguments: argparse.Namespace) -> int:
         closing(Ledger(ledger_path(), patience_ms=PATIENCE_MS)) as ledger,
         closing(Activity(patience_ms=PATIENCE_MS)) as activity,
     ):
-        known = {each.id: each for each in reports.sessions()}
+        keys, names = redis.sessions_where(has_text, arguments.session) if redis else [], set()
         if arguments.session is None:
             names = ledger.sessions_where(has_text) | activity.sessions_where(has_text)
         else:
-            names = {reports.full_id(arguments.session)}
-            while children := {each.id for each in known.values() if each.parent in names} - names:
-                names |= children
-        listed = [f"  {name}  {heading(each)}" for name, each in known.items() if name in names]
-        if names:
-            say(f"This deletes the cuts, stored text and figures of {counted(len(names), 'session')}:")
-            say(*listed[:MOST_LISTED], *["  and more"] * (len(names) > len(listed[:MOST_LISTED])))
+            with suppress(InputError) if keys else nullcontext():
+                names = _with_descendants(reports.full_id(arguments.session), reports)
+        if names or keys:
+            _announce(names, len(keys), reports)
             if not (arguments.yes or _is_confirmed()):
                 say("Nothing was deleted.")
                 return 1
-        for name in () if arguments.all else filter(None, names):
-            Switches(None).note_forgotten(name)
+        for name in () if arguments.all else names:
+            family = name.partition("~")[0]
+            Switches(None).note_forgotten(f"{family}~" if name in ledger.trails(family, -1) else name)
         # Even with no session to delete, the files' unused space may hold the text of one that has expired.
         ledger.erase(names)
         activity.erase(names, has_text)
-    _erase_log_lines(settings, lambda line: has_text(line) or any(f'"{name}"' in line for name in names if name))
-    say(f"Forgot {counted(len(names), 'session')}." if names else "Nothing that we have stored matches.")
-    if names:
-        say("A session that is running goes on. Your agent's own record of it is not ours, and has not been changed.")
+    _erase_log_lines(settings, lambda line: has_text(line) or any(f'"{name}"' in line for name in names))
+    if redis and arguments.all:
+        redis.clear()
+    elif redis:
+        redis.forget(keys, settings.retention_days)
+    if names or keys:
+        say(f"Forgot {counted(len(names) + len(keys), 'session')}. One that is running goes on.")
+    else:
+        say("Nothing that we have stored matches.")
+    say("Your agent's own record of its sessions is not ours, and has not been changed.")
     return 0
 
 
 def purge() -> None:
-    """Deletes our files of stored data, which may be damaged, and the switches."""
-    _erase_log_lines(load_settings()[0], lambda _: True)
+    """Deletes our files of stored data, which may be damaged, the switches, and our values in Redis."""
+    settings = load_settings()[0]
+    _erase_log_lines(settings, lambda _: True)
     for path in [*state_folder().glob("*.sqlite*"), *state_folder().glob("diagnostics.jsonl*")]:
         path.unlink()
     with suppress(FileNotFoundError):
         shutil.rmtree(state_folder() / "switches")
+    if settings.store:
+        RedisStore(settings.store).clear()
+
+
+def _with_descendants(name: str, reports: Reports) -> set[str]:
+    names, sessions = {name}, reports.sessions()
+    while children := {each.id for each in sessions if each.parent in names} - names:
+        names |= children
+    return names
+
+
+def _announce(names: set[str], in_redis: int, reports: Reports) -> None:
+    listed = [f"  {each.id}  {heading(each)}" for each in reports.sessions() if each.id in names][:MOST_LISTED]
+    say(f"This deletes the cuts, stored text and figures of {counted(len(names) + in_redis, 'session')}:", *listed)
+    if len(names) > len(listed):
+        say(f"  {len(names) - len(listed):,} not listed")
+    if in_redis:
+        say(f"  {in_redis:,} in the Redis server of JEV_STORE")
 
 
 def _text_from(given: str | None) -> str:

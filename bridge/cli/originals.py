@@ -3,7 +3,7 @@
 import argparse
 from collections import defaultdict
 from contextlib import closing, suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,8 @@ HITS_A_SESSION = 10
 LINES_A_HIT = 3
 PATIENCE_MS = 5000
 NO_RECORD = "its client keeps no record that we can read"
+_Saved = tuple[SessionActivity, list[Path]]
+"""A session, with the files in which its host has saved it."""
 
 
 class _Hit(NamedTuple):
@@ -51,7 +53,7 @@ def search_command(arguments: argparse.Namespace) -> int:
         raise InputError("Give at least one word or number to search for.")
     sessions, partly = _sessions(arguments.session), defaultdict(list)
     results = in_parallel(partial(_search, words, load_settings()[0].secrets), sessions, "Searching")
-    for session, (hits, gap) in zip(sessions, results, strict=True):
+    for (session, _), (hits, gap) in zip(sessions, results, strict=True):
         partly[gap].append(session.id)
         if hits and not arguments.json:
             say(f"{heading(session)}, session {session.id}")
@@ -83,11 +85,11 @@ def show_original(name: str, session: str | None, *, as_json: bool) -> None:
             name = name if len(name) == ID_LENGTH else cut.id
         if len(name) != ID_LENGTH:
             raise InputError(f"No cut's id starts with {name[:40]!r}. Give all {ID_LENGTH} characters of the id.")
-        for each in _sessions(session or ledger.session_that_archived(name)):
+        for each, paths in _sessions(session or ledger.session_that_archived(name)):
             folds = (Original(name, "", cut.steps) for cut in ledger.records(each.id).values() if cut.id == name)
             original = next((own for own in (*folds, *ledger.originals(each.id, [name])) if own.text), None)
             if not original:
-                record, gap = _record_of(each)
+                record, gap = _record_of(each, paths)
                 original = found[0] if (found := text_with(name, record)) else None
                 gaps.add(gap)
             if original and as_json:
@@ -98,14 +100,16 @@ def show_original(name: str, session: str | None, *, as_json: bool) -> None:
     raise InputError(f"The original of {name} is neither stored nor in a host's record.{because}")
 
 
-def _sessions(name: str | None) -> list[SessionActivity]:
+def _sessions(name: str | None) -> list[_Saved]:
     with open_reports() as reports:
-        return [reports.session(reports.full_id(name))] if name else reports.sessions()
+        sessions = [reports.session(reports.full_id(name))] if name else reports.sessions()
+    saved = [path for host in NAMES for path in host_named(host).session_files()]
+    return [(each, files_of(each.id, saved)) for each in sessions]
 
 
-def _search(words: list[str], secrets: tuple[str, ...], session: SessionActivity) -> tuple[list[_Hit], str]:
+def _search(words: list[str], secrets: tuple[str, ...], saved: _Saved) -> tuple[list[_Hit], str]:
     """Returns the texts that have every word, the oldest first, and why the host's record could not be read."""
-    record, gap = _record_of(session)
+    session, (record, gap) = saved[0], _record_of(*saved)
     with closing(Ledger(ledger_path(), patience_ms=PATIENCE_MS)) as ledger:
         cuts = ledger.records(session.id).values() if gap else ()
         stored = [*(Original(cut.id, cut.title, cut.steps or cut.text) for cut in cuts), *ledger.archived(session.id)]
@@ -117,17 +121,11 @@ def _search(words: list[str], secrets: tuple[str, ...], session: SessionActivity
     return hits, gap
 
 
-def _record_of(session: SessionActivity) -> tuple[list[Message], str]:
+def _record_of(session: SessionActivity, paths: list[Path]) -> tuple[list[Message], str]:
     """Returns all that the host has saved of a session, or else why we do not have that."""
     try:
         if session.host.startswith("opencode"):
             return [message for stretch in sources.load(session.id)[1].stretches for message in stretch], ""
-        paths = files_of(session.id, _saved_files())
         return messages_in(paths), "" if paths else NO_RECORD
     except InputError as error:
         return [], f"of this: {error}".removesuffix(".")
-
-
-@cache
-def _saved_files() -> list[Path]:
-    return [path for name in NAMES for path in host_named(name).session_files()]

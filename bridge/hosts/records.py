@@ -15,11 +15,10 @@ SHORTEST_ID = 16
 def files_of(session: str, paths: Iterable[Path]) -> list[Path]:
     """Picks a session's files. Its name has the form `[OWNER/]ID[:SUBAGENT][~BRANCH]`."""
     main, _, agent = session.rpartition("/")[2].partition("~")[0].partition(":")
-    if len(main) < SHORTEST_ID:
-        return []
+    near = [path for path in paths if main in str(path)] if len(main) >= SHORTEST_ID else []
     if agent:
-        return [path for path in paths if path.stem == f"agent-{agent}" and main in path.parts]
-    return [path for path in paths if path.stem.endswith(main) or path.parent.name == main]
+        return [path for path in near if path.stem == f"agent-{agent}" and main in path.parts]
+    return [path for path in near if path.stem.endswith(main) or path.parent.name == main]
 
 
 def messages_in(paths: Iterable[Path]) -> list[Message]:

@@ -86,7 +86,7 @@ class Conversations:
         with suppress(LedgerError):
             if front_end.store:
                 front_end.store.note_trail(family, place.name, trail, front_end.settings.retention_days)
-            else:
+            elif not front_end.switches.is_forgotten(place.name):
                 front_end.service.ledger.note_trail(place.name, trail)
 
     def _stored(self, family: str) -> dict[str, Trail] | None:

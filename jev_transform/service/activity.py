@@ -193,12 +193,12 @@ class Activity:
         host: str,
         model: Model,
         outcome: Outcome,
+        messages: Sequence[Message] = (),
         *,
         title: str = "",
         project: str = "",
         parent: str = "",
         prompt: str = "",
-        messages: Sequence[Message] = (),
     ) -> None:
         """`prompt` serves as the title until the host gives one. `messages` have what the provider counted."""
         read, refill = read_share(model), write_share(model) - read_share(model)

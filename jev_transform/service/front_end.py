@@ -16,6 +16,7 @@ from jev_transform.service.switches import Switches
 
 if TYPE_CHECKING:
     from jev_transform.service.redis_store import RedisStore
+    from jev_transform.store.memory import Record
 
 MOST_WARNINGS = 1000
 
@@ -45,6 +46,8 @@ class FrontEnd:
         """What the user types to see the cuts."""
         self.keeps_records = False
         """Notices are stored for `jev-compaction log`. A program whose sessions have no names stores nothing."""
+        self.record_of: Callable[[str], Record | None] = lambda session: None
+        """Finds the host's own file of a session. Where there is one, recall reads it, and we store no copy."""
         self._show, self._to_stderr = show, to_stderr
         self._switches: Switches | None = None
         self._keeps_event_log = any(

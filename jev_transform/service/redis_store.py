@@ -2,14 +2,20 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
+
 from jev_transform.errors import LedgerError, SettingsError
 from jev_transform.store.ledger import DAY_S
+from jev_transform.transcript.messages import strings_in
 
 PREFIX = "jev-compaction:"
+KEY_CHARS = 32
+FORGOTTEN = b"forgotten"
 DEADLINE_S = 0.5
 REST_S = 2
 """After a failure Redis is left alone for this long, so that requests do not each wait for it."""
@@ -69,11 +75,24 @@ class RedisStore:
                 commands.expire(key, retention_days * DAY_S)
             commands.execute()
 
-    def forget(self, name: str | None) -> int:
-        """Deletes one session, or with None all that we have stored. Returns the number of values that went."""
+    def sessions_where(self, matches: Callable[[str], bool], name: str | None = None) -> list[str]:
+        """Returns the key of the session with this name, or else those of the sessions whose state matches."""
         with self._reaching():
-            keys = [_key(name), _key(name, "trails:")] if name else list(self._client.scan_iter(f"{PREFIX}*"))
-            return sum(bool(self._client.delete(key)) for key in keys)
+            keys = [each.decode() for each in self._client.scan_iter(_key(name) if name else PREFIX + "?" * KEY_CHARS)]
+            values = ((key, self._client.get(key)) for key in keys)
+            states = ((key, state_in(value)) for key, value in values if isinstance(value, bytes))
+            return [key for key, state in states if state and (name or any(map(matches, strings_in(state))))]
+
+    def forget(self, keys: Iterable[str], retention_days: int) -> None:
+        """Puts a mark in the place of each value, so that a session that goes on is not stored again."""
+        with self._reaching():
+            for key in keys:
+                self._client.set(key, FORGOTTEN, ex=retention_days * DAY_S or None)
+
+    def clear(self) -> None:
+        with self._reaching():
+            for key in self._client.scan_iter(f"{PREFIX}*"):
+                self._client.delete(key)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -87,5 +106,20 @@ class RedisStore:
             raise failure from None
 
 
+def value_of(state: object) -> bytes:
+    packed = zlib.compress(msgspec.json.encode(state), 1)
+    return _hash(packed) + packed
+
+
+def state_in(value: bytes) -> object:
+    """Returns the JSON that `value_of` was given, or None for a value that is absent or damaged."""
+    packed = value[VERSION_BYTES:]
+    return msgspec.json.decode(zlib.decompress(packed)) if value[:VERSION_BYTES] == _hash(packed) else None
+
+
+def _hash(packed: bytes) -> bytes:
+    return hashlib.sha256(packed).digest()[:VERSION_BYTES]
+
+
 def _key(name: str, kind: str = "") -> str:
-    return f"{PREFIX}{kind}{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+    return f"{PREFIX}{kind}{hashlib.sha256(name.encode()).hexdigest()[:KEY_CHARS]}"

@@ -17,6 +17,7 @@ from jev_transform.outcome import Outcome
 from jev_transform.policy import reasons
 from jev_transform.request import Request, Trigger
 from jev_transform.service import notices
+from jev_transform.service.activity import first_prompt
 from jev_transform.service.front_end import FrontEnd
 from jev_transform.service.state import State
 from jev_transform.service.stores import name_for, store_for
@@ -111,6 +112,7 @@ class OpenSession(Generic[Reader]):
         if settings.compaction_disabled:
             reason = reasons.OnHold("JEV_COMPACTION_DISABLED is set")
             return Outcome(edits=[], reason=reason, tokens=session.counted(session.history.tokens), hidden=0)
+        self._leave_if_forgotten()
         for_room, prune = replace(settings, mode="room"), partial(self._prune, request, on_ask, about)
         if request.trigger is Trigger.SUMMARY:
             self.catch_up()
@@ -130,6 +132,7 @@ class OpenSession(Generic[Reader]):
             self._learn_from_reply()
             self.last = replace(self.last, last_sent=request.now, steps=len(session.history.messages))
         outcome = self._engine(settings).step(session, request, on_ask)
+        self._leave_if_forgotten()  # That may have happened while the judge was being asked.
         notices.explain(front_end, session, request, outcome)
         notices.warn_of_limits(front_end, session, request, outcome, used_before=self.last.used)
         if is_sent:
@@ -146,7 +149,9 @@ class OpenSession(Generic[Reader]):
         elif is_sent:
             model = replace(outcome.model, context_limit=settings.context_limit or outcome.model.context_limit)
             project = session.directory or front_end.directory
-            self._store.note_request(replace(outcome, model=model), **about, project=project)
+            messages = session.history.messages
+            prompt = first_prompt(messages) if settings.memory and session.name else ""
+            self._store.note_request(replace(outcome, model=model), messages, **about, project=project, prompt=prompt)
         front_end.service.sessions.trim()
         front_end.service.keep_house(front_end.settings if session.name else None)
         return outcome
@@ -289,8 +294,16 @@ class OpenSession(Generic[Reader]):
         return self._store.ledger
 
     def _store_as(self, name: str) -> None:
-        self._store, self.memory = store_for(self.front_end, name), Memory()
+        self._store, self.memory = store_for(self.front_end, name), Memory(partial(self.front_end.record_of, name))
         self.session.name, self.session.ledger_version = self._store.name, None
+
+    def _leave_if_forgotten(self) -> None:
+        """After `forget`, a session goes on in memory with the cuts that it has."""
+        if (name := self.session.name) and self.front_end.switches.is_forgotten(name):
+            with suppress(LedgerError):
+                self._ledger.forget(name)
+            self._store_as(name)
+            self._store_own_records()
 
     def _store_own_records(self) -> None:
         session = self.session

@@ -1,20 +1,17 @@
 """Where a session's cuts are kept: in memory, in the ledger on disk, or in Redis. A session treats all three alike."""
 
-import hashlib
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Protocol, TypeVar
-
-import msgspec
 
 from jev_transform.errors import InputError, LedgerError
 from jev_transform.outcome import Outcome
 from jev_transform.service.front_end import FrontEnd
-from jev_transform.service.redis_store import VERSION_BYTES, RedisStore
+from jev_transform.service.redis_store import FORGOTTEN, RedisStore, state_in, value_of
 from jev_transform.service.state import State, as_json, from_json
 from jev_transform.store.ledger import Ledger
 from jev_transform.transcript.history import History
+from jev_transform.transcript.messages import Message
 
 MOST_RACES = 3
 
@@ -41,7 +38,7 @@ class Store:
         """Makes a change to the newest state, and stores it. Raises `LedgerError`, and then nothing has changed."""
         return make()
 
-    def note_request(self, outcome: Outcome, **about: str) -> None:
+    def note_request(self, outcome: Outcome, messages: Sequence[Message], **about: str) -> None:
         """Adds a request to the figures that `status` shows."""
 
     def note_refused_write(self) -> None:
@@ -52,7 +49,9 @@ def store_for(front_end: FrontEnd, name: str) -> Store:
     """Raises `LedgerError` for a user with no home folder."""
     if not name:
         return Store()
-    return _InRedis(front_end, front_end.store, name) if front_end.store else _OnDisk(front_end, name)
+    if front_end.store:
+        return _InRedis(front_end, front_end.store, name)
+    return Store() if front_end.switches.is_forgotten(name) else _OnDisk(front_end, name)
 
 
 def name_for(front_end: FrontEnd, label: str, origin: str, history: History) -> str:
@@ -68,9 +67,9 @@ class _OnDisk(Store):
         self._service, self._host = front_end.service, front_end.host
         front_end.keeps_records = True
 
-    def note_request(self, outcome: Outcome, **about: str) -> None:
+    def note_request(self, outcome: Outcome, messages: Sequence[Message], **about: str) -> None:
         with suppress(LedgerError):
-            self._service.activity.note_request(self.name, self._host, outcome.model, outcome, **about)
+            self._service.activity.note_request(self.name, self._host, outcome.model, outcome, messages, **about)
 
     def note_refused_write(self) -> None:
         with suppress(LedgerError):
@@ -108,16 +107,17 @@ class _InRedis(Store):
     def _fetch(self, session: Stateful) -> None:
         try:
             value = self._redis.read(self._key)
-            if value != self._value and (state := _unpacked(value)):
-                session.start_from(state)
+            if value != self._value and (state := state_in(value)):
+                session.start_from(from_json(state))
         except (LedgerError, InputError) as error:
             raise self._warned_of(error) from None
         self._value = value
 
     def _save(self, state: State) -> bool:
         """Returns False if another process has written first."""
-        packed = zlib.compress(msgspec.json.encode(as_json(state)), 1)
-        value = _hash(packed) + packed
+        if self._value == FORGOTTEN:
+            return True
+        value = value_of(as_json(state))
         try:
             is_saved = self._redis.write(self._key, value, self._value, self._front_end.settings.retention_days)
         except LedgerError as error:
@@ -130,13 +130,3 @@ class _InRedis(Store):
             error, "Requests go on with the cuts that this process knows, and new ones only for room."
         )
         return LedgerError(str(error))
-
-
-def _unpacked(value: bytes) -> State | None:
-    """Returns None for a value that is absent or damaged. Raises `InputError` for one from a newer release."""
-    packed = value[VERSION_BYTES:]
-    return from_json(msgspec.json.decode(zlib.decompress(packed))) if value[:VERSION_BYTES] == _hash(packed) else None
-
-
-def _hash(packed: bytes) -> bytes:
-    return hashlib.sha256(packed).digest()[:VERSION_BYTES]

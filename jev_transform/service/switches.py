@@ -78,7 +78,8 @@ class Switches:
         self._leave(self._named("forgotten", session))
 
     def is_forgotten(self, session: str) -> bool:
-        return self._named("forgotten", session).exists()
+        """A mark on `NAME~` stands for every branch of a gateway's conversation."""
+        return any(self._named("forgotten", name).exists() for name in (session, f"{session.partition('~')[0]}~"))
 
     def _named(self, switch: str, subject: str) -> Path:
         return self._folder / f"{switch}-{hashlib.sha256(subject.encode(errors='replace')).hexdigest()[:16]}"

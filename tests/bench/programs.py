@@ -1,12 +1,16 @@
 """The speed of the library, and of `replay`."""
 
 import json
+import os
 import subprocess
 import tempfile
 import time
+import uuid
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from statistics import mean, median
+from unittest.mock import patch
 
 from jev_transform import Compactor
 from tests.bench.hosting import RUNS, environment, report_ratio
@@ -53,7 +57,7 @@ def replay(files):
     runs = []
     with tempfile.TemporaryDirectory() as folder:
         options = {"env": environment(folder), "check": True, "stdout": subprocess.DEVNULL}
-        tiny, short, long = (partial(subprocess.run, [WORKER, "replay", "--json", path], **options) for path in paths)
+        tiny, short, long = (partial(subprocess.run, [WORKER, "replay", path], **options) for path in paths)
         for _ in range(RUNS):
             start_ups, shorts = zip(*((_timed(tiny), _timed(short)) for _ in range(10)), strict=True)
             runs.append((_timed(long) - mean(start_ups), mean(shorts) - mean(start_ups)))
@@ -79,3 +83,21 @@ def search(files):
         ("a rare word", "words in every result"), _searching_ms(10_000), _searching_ms(1000), strict=True
     ):
         report_ratio(f"search of 10,000 calls / of 1,000, for {words}", list(zip(*times, strict=True)), 2)
+    runs = zip(_search_command_ms(200), _search_command_ms(20), strict=True)
+    report_ratio("the search command, of 200 sessions / of 20", list(runs), 15)
+
+
+def _search_command_ms(sessions):
+    """Each session has 40 calls of real code. Half are in Claude Code's transcripts, and half in the ledger."""
+    messages = as_chat(session(40))
+    rows = [{"type": "user", "uuid": f"u{at}", "message": {"role": "user", "content": each["content"]}} for at, each in enumerate(messages)]
+    with tempfile.TemporaryDirectory() as home, patch.dict(os.environ, HOME=home):
+        (folder := Path(home, ".claude", "projects", "work")).mkdir(parents=True)
+        for number in range(sessions):
+            name, has_record = str(uuid.uuid4()), number % 2
+            if has_record:
+                (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+            Compactor(session=name, recall=not has_record).compact([chats.user(f"Ticket{number}x"), *messages])
+        search = partial(subprocess.run, [WORKER, "search", "ticket0x", "--json"], capture_output=True, check=True)
+        assert len(json.loads(search().stdout)) == 1
+        return [_timed(search) for _ in range(RUNS)]

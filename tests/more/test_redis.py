@@ -6,6 +6,7 @@ import signal
 import time
 
 import pytest
+import redis
 
 from jev_transform import CompactionError, Compactor, SettingsError
 from jev_transform.service.redis_store import REST_S
@@ -44,6 +45,21 @@ def test_another_process_sends_the_same_bytes_and_nothing_is_on_disk(store, scra
     assert never_cutting(store.url).compact(HISTORY).messages == sent != HISTORY
     assert never_cutting(store.url, "another").compact(HISTORY).messages == HISTORY
     assert not [each for each in scratch_home.rglob("*") if each.is_file()]
+
+
+@pytest.mark.parametrize("which", [["chat"], ["--containing", "TRUNCATE/11"]], ids=str)
+def test_a_forgotten_session_leaves_redis_and_goes_on(store, said, monkeypatch, which):
+    monkeypatch.setenv("JEV_STORE", store.url)
+    running = compactor(store.url)
+    sent = running.compact([*HISTORY, chats.user()], force=True).messages
+    other = compactor(store.url, "another").compact(SHORTER, force=True).messages
+
+    assert "Forgot 1 session" in said("forget", *which, "--yes")
+    assert running.compact([*HISTORY, chats.user()]).messages == sent != HISTORY
+    assert never_cutting(store.url).compact(HISTORY).messages == HISTORY
+    assert never_cutting(store.url, "another").compact(SHORTER).messages == other != SHORTER
+    said("forget", "--all", "--yes")
+    assert redis.Redis.from_url(store.url).keys() == []
 
 
 def test_another_process_recalls_and_restores(store):

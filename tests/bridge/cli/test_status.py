@@ -1,11 +1,20 @@
 import json
+import re
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
 
 from bridge.cli.status import NEWEST
+from jev_transform import Compactor
+from jev_transform.outcome import Outcome
 from jev_transform.provider.model import Model
-from tests.bridge.recorded import PRICED, change_activity, cut, request
+from jev_transform.service.activity import Activity
+from jev_transform.sessions.cuts import Action, CutRecord
+from jev_transform.store.ledger import Ledger, ledger_path
+from jev_transform.transcript.messages import Message, Usage
+from tests.bridge.recorded import PRICED, WAITING, change_activity, cut, request
+from tests.jev_transform.library import chats
 
 SECRET = "0b9c2f4e-1d3a-4c5b-8e7f-a1b2c3d4e5f6"
 NASTY = "[bold]a\x1b[2J\x1b]0;title\x07\u202eb\nc"
@@ -114,3 +123,54 @@ def test_last_is_the_newest_session_of_this_project_or_else_of_any(said, tmp_pat
     assert json.loads(said("status", "--last", "--json"))["id"] == "elsewhere"
     monkeypatch.chdir(tmp_path)
     assert json.loads(said("status", "--last", "--json"))["id"] == "here"
+
+
+def cut_request(used, freed, hidden, messages=(), **more):
+    outcome = Outcome(edits=[], reason=WAITING, tokens=used, used=used, hidden=hidden, freed=freed, **more)
+    with closing(Activity()) as activity:
+        activity.note_request("one", "serve", PRICED, outcome, messages)
+
+
+def test_a_batch_takes_the_providers_count_and_then_stays_put(said):
+    cut_request(50_000, 30_000, 30_000)
+    reply = Message(role="assistant", usage=Usage(prompt=40_000))
+    cut_request(41_000, 0, 30_000, [reply])
+    cut_request(42_000, 0, 45_000, [reply], rate=1.5)
+    report = json.loads(said("status", "one", "--json"))
+
+    assert [(each["request"], each["before"], each["after"]) for each in report["batches"]] == [(1, 80_000, 40_000)]
+    assert (report["hidden"], report["unsent"], report["token_rate"]) == (40_000, 120_000, 1)
+    assert re.search(r"80,000 +40,000", said("status", "one"))
+
+
+def test_a_new_cut_says_when_it_will_have_paid_and_does_so_then(said):
+    # Each request reads 3,000 tokens' worth less, and 20,000 tokens are cached again at 1.15 times the price.
+    cut_request(20_000, 30_000, 30_000, saving=3000 - 23_000, read_again=20_000)
+    assert all("paid back in about 7 more requests" in said("status", *more) for more in ([], ["one"]))
+    for _ in range(7):
+        assert "paid back" in said("status")
+        cut_request(20_000, 0, 30_000, saving=3000)
+    assert "paid back" not in said("status") and "net saving $0.003" in said("status")
+
+
+def test_hundreds_of_folded_calls_and_their_reasoning_take_a_line_each_and_one_call_can_be_restored(said):
+    request()
+    keys = [f"{number:04x}{'a' * 28}#1" for number in range(300)]
+    folded = [
+        CutRecord(key, Action.DROP_MESSAGE, "", "read", 100, "old", f"read {key[:4]}.py", fold=keys[0]) for key in keys
+    ]
+    reasoning = [CutRecord(f"reasoning-{'b' * 32}#{n}", Action.DROP_REASONING, "", "", 10, "old") for n in range(50)]
+    Ledger(ledger_path()).commit("one", folded + reasoning)
+
+    shown = said("status", "one")
+    assert len(shown.splitlines()) < 20 and "300 calls" in shown and "50 steps" in shown
+    assert "read 0007.py" in said("status", "one", "--details") and "Restoring read 0007.py." in said("restore", "0007")
+    states = [(each["folded"], each["state"]) for each in json.loads(said("status", "one", "--json"))["cuts"]]
+    assert states[:2] == [(299, "cut"), (0, "restoring")]
+
+
+@pytest.mark.parametrize(("memory", "title"), [(1, "Fix the upload"), (0, "")])
+def test_with_no_title_from_the_host_the_first_line_typed_serves(said, memory, title):
+    history = [chats.user("<context>A note of the host's.</context>"), chats.user("Fix the upload\nIt is slow.")]
+    Compactor(session="one", settings={"JEV_MEMORY": memory}).compact(history)
+    assert json.loads(said("status", "one", "--json"))["title"] == title
