@@ -90,7 +90,10 @@ def search(files):
 def _search_command_ms(sessions):
     """Each session has 40 calls of real code. Half are in Claude Code's transcripts, and half in the ledger."""
     messages = as_chat(session(40))
-    rows = [{"type": "user", "uuid": f"u{at}", "message": {"role": "user", "content": each["content"]}} for at, each in enumerate(messages)]
+    rows = [
+        {"type": "user", "uuid": f"u{at}", "message": {"role": "user", "content": each["content"]}}
+        for at, each in enumerate(messages)
+    ]
     with tempfile.TemporaryDirectory() as home, patch.dict(os.environ, HOME=home):
         (folder := Path(home, ".claude", "projects", "work")).mkdir(parents=True)
         for number in range(sessions):
