@@ -25,10 +25,12 @@ class Agreeable(Provider):
 
     def __init__(self):
         super().__init__({})
+        self.refusals = []
+        """The answers to the next requests, in place of those words."""
 
     def respond(self, received):
         name = json.dumps(history(received.body)).partition("Task ")[2].partition(".")[0] + "."
-        self.scripts.setdefault(name, []).append("Fine.")
+        self.scripts.setdefault(name, []).append(self.refusals.pop(0) if self.refusals else "Fine.")
         return super().respond(received)
 
 
@@ -112,13 +114,13 @@ class Conversation:
         self.history += FORMATS[self.form][2](f"part{self.steps}", result="".join(lines))
         return self
 
-    def post(self, client, stream=False):
+    def post(self, client, stream=False, *, fails=False):
         field = "input" if self.form == "responses" else "messages"
         limit = {"max_tokens": 100} if self.form == "anthropic" else {}
         body = {"model": self.form, field: self.history, "stream": stream, **limit, **self.more}
         headers = {"authorization": f"Bearer {self.key}", **self.headers}
         response = client.post(FORMATS[self.form][0], json=body, headers=headers)
-        assert response.status_code == 200 and "Fine." in response.text, response.text
+        assert (response.status_code == 200 and "Fine." in response.text) is not fails, response.text
         return response
 
     def send(self, client, stream=False):

@@ -77,7 +77,7 @@ class Redis(Program):
         return self.client.ping()
 
     def values(self):
-        return {key: self.client.get(key) for key in self.client.scan_iter()}
+        return {key: self.client.get(key) for key in self.client.scan_iter(_type="string")}
 
 
 class Llama(Program):

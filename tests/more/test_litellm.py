@@ -13,6 +13,7 @@ import pytest
 
 from jev_transform.service.redis_store import REST_S, VERSION_BYTES
 from tests.doubles.provider import history
+from tests.doubles.server import Response
 from tests.more.gateway import FORMATS, WINDOW, Agreeable, Conversation, LiteLLM
 from tests.more.servers import Redis
 from tests.plugin_shim.driver import wait_until
@@ -143,23 +144,59 @@ def test_no_original_result_is_written_anywhere(gateway, workers, store):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-def test_stopping_redis_fails_no_request_and_cuts_resume_by_themselves(gateway, workers, store, form):
+def test_while_redis_is_stopped_cuts_for_room_go_on_and_they_are_kept_afterwards(gateway, workers, store, form):
     conversation = Conversation(gateway, form)
     before = in_turns(conversation, workers, STEPS_TO_A_CUT)
     before += [conversation.send(client) for client in workers.values()]
     store.stop()
     try:
-        during = in_turns(conversation, workers, 12)
+        during = in_turns(conversation, {0: next(iter(workers.values()))}, 12)
     finally:
         store.start()
     time.sleep(REST_S)
     after = in_turns(conversation, workers, 4)
 
     assert before[-1].markers
-    assert cuts_among(gateway, [before[-1], *during]) == 0
-    assert cuts_among(gateway, [during[-1], *after]) >= 1
+    assert cuts_among(gateway, [before[-1], *during]) >= 1
+    assert max(gateway.provider.tokens(each.body) for each in during + after) < WINDOW
+    assert after[0].extends(during[-1]) or figures(gateway, after[0])["tokens_newly_cut"]
     assert "Redis server of JEV_STORE is down" in gateway.log
     assert Redis.PASSWORD not in gateway.log
+
+
+TOO_LONG = {"type": "invalid_request_error", "code": "context_length_exceeded", "message": "prompt is too long"}
+FAILED = {"type": "response.failed", "response": {"id": "r", "created_at": 1, "output": [], "error": TOO_LONG}}
+IN_A_STREAM = Response(200, f"data: {json.dumps(FAILED)}\n\n".encode(), {"Content-Type": "text/event-stream"})
+
+
+@pytest.mark.parametrize(
+    ("form", "refusal"),
+    [
+        *((form, Response(400, {"type": "error", "error": TOO_LONG})) for form in FORMATS),
+        ("anthropic", Response(413, {"type": "error", "error": {"type": "request_too_large", "message": "Too big."}})),
+        ("responses", IN_A_STREAM),
+    ],
+)
+def test_after_a_refusal_for_size_the_clients_next_try_is_smaller_on_any_worker(gateway, workers, form, refusal):
+    conversation, (one, other) = Conversation(gateway, form), workers.values()
+    assert not in_turns(conversation, workers, 9)[-1].markers
+    gateway.provider.refusals = [refusal] * 5
+    conversation.step().post(one, stream=refusal is IN_A_STREAM, fails=True)
+    gateway.provider.refusals, refused = [], gateway.provider.requests[conversation.name][-1]
+
+    assert gateway.provider.tokens(conversation.send(other).body) < 0.9 * gateway.provider.tokens(refused)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_two_branches_keep_their_own_cuts_whichever_worker_takes_them(gateway, workers, form):
+    one, other = Conversation(gateway, form), Conversation(gateway, form)
+    in_turns(one, workers, STEPS_TO_A_CUT)
+    other.name, other.history, other.steps = one.name, deepcopy(one.history), 100
+    clients = cycle(workers.values())
+    sent = [each.step().send(client) for client in islice(clients, 14) for each in (one, other)]
+
+    assert max(gateway.provider.tokens(each.body) for each in sent) < WINDOW
+    assert cuts_among(gateway, sent[::2]) >= 1 and cuts_among(gateway, sent[1::2]) >= 1
 
 
 def test_request_that_we_cannot_read_goes_on_unchanged(gateway, workers):

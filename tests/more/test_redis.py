@@ -1,5 +1,7 @@
 """Named conversations of the library and the frameworks, with their state in a real Redis."""
 
+import base64
+import json
 import logging
 import os
 import signal
@@ -18,6 +20,7 @@ from tests.jev_transform.integrations.in_pydantic_ai import PydanticAi
 from tests.jev_transform.integrations.scripts import TRUNCATE, marker_ids, reads
 from tests.jev_transform.library import chats
 from tests.more.servers import Redis
+from tests.test_released import FIXTURES, NO_NEW_CUTS, SAVED, through_gateway
 
 HISTORY = [chats.user(), *(each for at in range(12) for each in chats.openai(f"truncate/{at}"))]
 SHORTER = HISTORY[:13]
@@ -90,6 +93,15 @@ def test_conversation_is_one_value_that_expires(store):
     [key] = store.values()
 
     assert DAY_S < store.client.ttl(key) <= 2 * DAY_S
+
+
+def test_values_of_a_release_give_the_same_bytes(store):
+    for key, value in json.loads((FIXTURES / "c405403" / "redis.json").read_bytes()).items():
+        store.client.set(key, base64.b64decode(value))
+    named = Compactor(model="gpt-5.4", session="program", recall=True, settings=NO_NEW_CUTS | {"JEV_STORE": store.url})
+
+    assert named.compact(SAVED["history"]).messages == SAVED["sent"]
+    assert through_gateway("caller", JEV_STORE=store.url) == SAVED["sent_by_gateway"]
 
 
 def test_damaged_value_is_replaced(store):
