@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from jev_transform import Compactor
+from jev_transform.config.environment import load_settings, settings_path
 from jev_transform.library.gateway import Gateway
 from jev_transform.library.messages import front_end_for
 from jev_transform.provider.model import Model
@@ -68,3 +69,11 @@ def test_stored_window_that_was_wrong_is_forgotten_once_a_larger_request_has_a_r
 
     assert compactor.compact(messages).stats.too_large
     assert not compactor.compact([*messages, {"role": "assistant", "content": "I see."}, chats.user()]).stats.too_large
+
+
+def test_settings_that_were_new_in_the_last_release_are_taken():
+    settings_path().parent.mkdir(parents=True)
+    shutil.copyfile(FIXTURES / "c405403" / "env", settings_path())
+    settings, complaints = load_settings()
+
+    assert complaints == [] and (settings.budget, settings.fold, settings.min_cut_tokens) == (200_000, False, 3000)

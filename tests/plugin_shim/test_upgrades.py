@@ -11,7 +11,7 @@ from jev_transform.store.ledger import Ledger, ledger_path
 from tests.paths import ROOT, SHIM
 from tests.plugin_shim.messages import conversation, cut_ids, output
 
-RELEASES = sorted(path for path in (ROOT / "tests" / "fixtures").iterdir() if path.is_dir())
+RELEASES = sorted(path.parent for path in (ROOT / "tests" / "fixtures").glob("*/session.json"))
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
