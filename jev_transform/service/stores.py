@@ -87,6 +87,7 @@ class _InRedis(Store):
         self._front_end, self._redis, self._key = front_end, redis, key
         self._value = b""
         """The value as this process last saw it."""
+        self._has_failed = False
 
     def change(self, session: Stateful, make: Callable[[], Result]) -> Result:
         for _ in range(MOST_RACES):
@@ -107,11 +108,14 @@ class _InRedis(Store):
     def _fetch(self, session: Stateful) -> None:
         try:
             value = self._redis.read(self._key)
-            if value != self._value and (state := state_in(value)):
-                session.start_from(from_json(state))
+            if value != self._value and (found := state_in(value)):
+                state = from_json(found)
+                # The requests that this process has served meanwhile are what the provider has counted and cached.
+                if not (self._has_failed and (state.last_sent or 0) < (session.export().last_sent or 0)):
+                    session.start_from(state)
         except (LedgerError, InputError) as error:
             raise self._warned_of(error) from None
-        self._value = value
+        self._value, self._has_failed = value, False
 
     def _save(self, state: State) -> bool:
         """Returns False if another process has written first."""
@@ -126,6 +130,7 @@ class _InRedis(Store):
         return is_saved
 
     def _warned_of(self, error: Exception) -> LedgerError:
+        self._has_failed = True
         self._front_end.warn_of(
             error, "Requests go on with the cuts that this process knows, and new ones only for room."
         )

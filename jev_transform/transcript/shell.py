@@ -108,6 +108,8 @@ def files_retyped(command: str) -> list[str]:
         # Text that is added to a file which the command has emptied is all of that file.
         added = (joined(each.folder, path) for path in (*each.appends, *each.words * (each.name in ADDERS)))
         paths += [*outputs, *filter(emptied.__contains__, added)] if typed else []
+        if each.name in MOVERS | {"cp"} and len(each.words) > 1 and joined(each.folder, each.words[-2]) in paths:
+            paths.append(joined(each.folder, each.words[-1]))
     return paths
 
 
