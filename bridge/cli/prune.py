@@ -55,6 +55,8 @@ def prune_command(arguments: argparse.Namespace) -> int:
     settings = settings_with_complaints()
     source = sources.last_session() if arguments.last else arguments.session
     host, recording = sources.load(source)
+    if not any(recording.stretches):
+        raise InputError(f"{source} has no message that would be sent to a model.")
     log = logger(settings.compaction_debug)
     judge, parts = choose_judge(settings, log), recording.conversations or (recording,)
     trigger = Trigger.DEEP if arguments.deep else Trigger.FORCED

@@ -102,7 +102,11 @@ def _row(number: int, message: _Message) -> Row:
 
 
 def _is_message(value: object) -> bool:
-    return isinstance(value, dict) and value.get("type") in ("user", "assistant") and "uuid" in value
+    if not (isinstance(value, dict) and "uuid" in value):
+        return False
+    return value.get("type") in ("user", "assistant") or (
+        isinstance(own := value.get("message"), dict) and "role" in own
+    )
 
 
 def _results_after_calls(lines: dict[int, _Line]) -> Iterator[tuple[int, _Line]]:

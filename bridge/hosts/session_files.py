@@ -3,8 +3,10 @@
 import codecs
 import gzip
 import json
+import re
 import zlib
 from io import BufferedReader, BytesIO
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +47,10 @@ def read_session(data: bytes, name: str) -> tuple[Host, Recording]:
     try:
         values, note = _json_values(_decoded(data, name), name)
         check_depth(values, name)
-        for host in (*map(host_named, NAMES), message_lists.HOST):
-            if recording := host.read_recording(values):
+        # `jq --slurp` turns the lines of a log into one array.
+        forms = [values, *(values if len(values) == 1 and isinstance(values[0], list) else ())]
+        for form, host in product(forms, (*map(host_named, NAMES), message_lists.HOST)):
+            if recording := host.read_recording(form):
                 return host, recording._replace(note=note or recording.note)
     except RecursionError:
         raise too_deep(name) from None
@@ -92,7 +96,7 @@ def _json_values(text: str, name: str) -> tuple[list[Any], str]:
         if error.msg != "Extra data":
             raise InputError(_not_json(name, error)) from None
         after_first = error.lineno
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = [(number, line) for number, line in enumerate(re.split("\r\n?|\n", text), 1) if line.strip()]
     values = []
     for number, line in lines:
         try:
@@ -100,7 +104,7 @@ def _json_values(text: str, name: str) -> tuple[list[Any], str]:
         except ValueError:
             if not values:
                 raise InputError(f"{name} has more after the end of its JSON, at line {after_first}.") from None
-            if number == lines[-1][0] and line.lstrip().startswith("{"):
+            if number == lines[-1][0] and line.lstrip().startswith("{") and not text.endswith("\n"):
                 return values, f"The last line of {name} (line {number}) is not whole yet, so it is left out."
             raise InputError(f"{name} is cut off or damaged: line {number} is not a whole JSON value.") from None
     return values, ""

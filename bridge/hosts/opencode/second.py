@@ -108,11 +108,14 @@ def read_recording(values: list[Any]) -> Recording | None:
         case _:
             return None
     stretches: list[list[int]] = [[]]
+    note = ""
     for at, message in enumerate(saved):
         if _is_step(message):
             if message["type"] == "compaction" and stretches[-1]:
                 stretches.append([])
             stretches[-1].append(at)
+        elif isinstance(message.get("content"), list) and str(message.get("type")) not in STEPS:
+            note = f"Message {at + 1} has the type {message.get('type')!r}, which we do not know, so it is left out."
 
     def rewrite(edits: Sequence[Edit]) -> list[Any]:
         by_message: dict[int, list[Edit]] = {}
@@ -123,7 +126,7 @@ def read_recording(values: list[Any]) -> Recording | None:
 
     directory = msgspec.convert(export["info"], _Session).location.directory
     messages = [[_neutral(msgspec.convert(saved[at], _Message), directory) for at in each] for each in stretches]
-    return Recording(messages, rewrite)
+    return Recording(messages, rewrite, note)
 
 
 def _is_step(message: dict[str, Any]) -> bool:

@@ -111,3 +111,23 @@ def test_a_spoilt_file_is_pruned_or_refused_and_never_crashes(name):
             prune(data)
 
     check()
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "pi", "dsh"])
+def test_a_log_reads_the_same_as_one_array_and_with_any_line_ends(name):
+    lines = list(map(json.dumps, SAMPLES[name]))
+    usual, *others = (
+        read_session(text.encode(), "log")[1].stretches
+        for text in ("\n".join(lines), "\r".join(lines), f"[{','.join(lines)}]")
+    )
+    assert others == [usual, usual]
+    with pytest.raises(InputError, match=f"line {len(lines)} "):
+        read_session("\n".join(lines).encode() + b",\n", "log")
+
+
+def test_a_message_of_an_unknown_type_is_not_dropped_in_silence():
+    first, *rest = SAMPLES["claude-code"]
+    renamed = "\n".join(map(json.dumps, [first | {"type": "USER"}, *rest]))
+    assert read_session(renamed.encode(), "log")[1].stretches[0][0].texts == ("Go.",)
+    export = json.dumps(SAMPLES["opencode2"][0]).replace('"assistant"', '"ASSISTANT"', 1)
+    assert "ASSISTANT" in read_session(export.encode(), "export")[1].note
