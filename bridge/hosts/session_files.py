@@ -104,8 +104,11 @@ def _json_values(text: str, name: str) -> tuple[list[Any], str]:
         except ValueError:
             if not values:
                 raise InputError(f"{name} has more after the end of its JSON, at line {after_first}.") from None
-            if number == lines[-1][0] and line.lstrip().startswith("{") and not text.endswith("\n"):
-                return values, f"The last line of {name} (line {number}) is not whole yet, so it is left out."
+            if number == lines[-1][0] and line.lstrip().startswith("{"):
+                return (
+                    values,
+                    f"The last line of {name} (line {number}) is not whole yet, or damaged, so it is left out.",
+                )
             raise InputError(f"{name} is cut off or damaged: line {number} is not a whole JSON value.") from None
     return values, ""
 

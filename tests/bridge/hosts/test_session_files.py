@@ -121,8 +121,6 @@ def test_a_log_reads_the_same_as_one_array_and_with_any_line_ends(name):
         for text in ("\n".join(lines), "\r".join(lines), f"[{','.join(lines)}]")
     )
     assert others == [usual, usual]
-    with pytest.raises(InputError, match=f"line {len(lines)} "):
-        read_session("\n".join(lines).encode() + b",\n", "log")
 
 
 def test_a_message_of_an_unknown_type_is_not_dropped_in_silence():
