@@ -36,9 +36,16 @@ class Pruning:
         """The conversation of each call of `jev_recall`, by the call's id."""
         self.latest: dict[str, Outcome] = {}
         """Of each conversation, the outcome of its last turn without the edits."""
+        self._holders: dict[str, tuple[str, set[str]]] = {}
+        """Of each conversation, a hash of its last turn, and the tickets of those who have sent that."""
         self._taps: dict[str, tuple[int, Tap]] = {}
         self._bodies = Bodies()
         self._windows: dict[str, tuple[float, int]] = {}
+
+    @property
+    def tickets(self) -> dict[str, str]:
+        """The conversation that each ticket opens. One lapses when another sender goes on with that conversation."""
+        return {ticket: name for name, (_, tickets) in list(self._holders.items()) for ticket in tickets}
 
     def is_for(self, method: str, path: str) -> bool:
         return method == "POST" and path.endswith(ROUTES) and not self.gateway.front_end.settings.compaction_disabled
@@ -80,6 +87,9 @@ class Pruning:
         return tap
 
     def _prune(self, incoming: Incoming, model: Model, last: tuple[int, Tap] | None) -> bytes | None:
+        if incoming.place and incoming.kind == "turn":
+            turn, (before, tickets) = incoming.place.trail.beginnings[0], self._holders.get(incoming.name, ("", set()))
+            _remember(self._holders, incoming.name, (turn, {incoming.ticket, *(tickets if turn == before else ())}))
         if last and (usage := last[1].usage()):
             self.gateway.note_usage(incoming.name, last[0], usage)
         messages, outcome = self.gateway.prune(incoming, model)

@@ -63,6 +63,11 @@ class Incoming(NamedTuple):
         return self.place.name if self.place else self.family
 
     @property
+    def ticket(self) -> str:
+        """Names the conversation together with its sender."""
+        return f"{self.name} {self.place.trail.sender}" if self.place else self.name
+
+    @property
     def messages(self) -> list[Any]:
         messages: list[Any] = self.body[self.field]
         return messages
