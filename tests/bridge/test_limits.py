@@ -8,6 +8,7 @@ import zstandard
 
 from bridge.hosts.reading import DEEPEST
 from bridge.hosts.session_files import LARGEST_FILE, MOST_ITEMS, read_session
+from bridge.proxy.app import LARGEST_BODY
 from bridge.worker.frames import LARGEST_FRAME
 from jev_transform.errors import InputError
 from tests.bridge.cli.running import run
@@ -63,8 +64,9 @@ def test_a_hostile_frame_is_refused_and_the_next_one_is_served(filler, size, cau
 
 @pytest.mark.slow
 def test_the_manual_states_the_limits():
-    manual = (ROOT / "docs" / "limits.md").read_text()
+    manual = (ROOT / "docs" / "safety.md").read_text()
     rows = {row.split("|")[1].strip(): row.split("|")[2].strip() for row in manual.splitlines() if row.startswith("|")}
+    assert rows["A request through the proxy"] == f"{LARGEST_BODY // MB} MB"
     assert rows["A frame from a shim"] == f"{LARGEST_FRAME // MB} MB"
     assert rows["A session file, unpacked"] == f"{LARGEST_FILE // MB} MB"
     assert rows["Lines, commas and opening brackets in a session file"] == f"{MOST_ITEMS:,}"

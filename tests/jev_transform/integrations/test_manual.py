@@ -7,14 +7,13 @@ from jev_transform.service.activity import Activity
 from tests.doubles.provider import Provider, results, tool_names
 from tests.paths import ROOT
 
-MANUAL = (ROOT / "docs" / "frameworks.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs" / "library.md").read_text(encoding="utf-8").partition("## Frameworks")[2]
 
 
 @pytest.mark.parametrize("module", ["langchain", "pydantic_ai", "openai_agents"])
 def test_example_runs(module, tmp_path, monkeypatch, capsys):
-    [example] = [
-        each for each in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL) if f"integrations.{module}" in each
-    ]
+    tool, *examples = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    [example] = [tool + each for each in examples if f"integrations.{module}" in each]
     (tmp_path / "build.log").write_text("No such module.")
     monkeypatch.chdir(tmp_path)
     agents.set_tracing_disabled(True)  # The SDK would send its traces to OpenAI.

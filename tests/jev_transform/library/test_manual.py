@@ -15,7 +15,7 @@ def python(*arguments):
 
 
 def test_examples_run():
-    examples = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", MANUAL.partition("## Frameworks")[0], re.DOTALL)
 
     assert "call_0" in python("-c", "\n".join(examples))
 
