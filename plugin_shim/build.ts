@@ -1,4 +1,4 @@
-// Writes the files that follow from others: the one-file shim, and the version wherever it is repeated.
+// Writes the files that follow from others: the one-file shim, and the version and protocol wherever they are repeated.
 // With `--check` it writes nothing, and fails if one of them is out of date.
 import { readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
@@ -44,5 +44,10 @@ function update(name: string, text: string) {
 }
 
 const version = read("../pyproject.toml").match(/^version = (".*")$/m)?.[1]
-for (const name of WITH_VERSION) update(name, read(name).replace(/(?<="version": |RELEASE = )".*"/, String(version)))
+const PROTOCOL = /(?<=PROTOCOL = )\d+/
+const protocol = read("../bridge/worker/frames.py").match(PROTOCOL)?.[0]
+for (const name of WITH_VERSION) {
+  const text = read(name).replace(/(?<="version": |RELEASE = )".*"/, String(version))
+  update(name, text.replace(PROTOCOL, String(protocol)))
+}
 update("jev-compaction.ts", shim())

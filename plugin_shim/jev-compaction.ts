@@ -60,7 +60,7 @@ async function within(ms: number, call: () => Promise<Json>): Promise<Json> {
 const INSTALLED_WORKER = ""
 
 const RELEASE = "0.2.0"
-const PROTOCOL = 2
+const PROTOCOL = 3
 const DEADLINE_MS = 4000
 /** Until its first answer Python may still be compiling our modules, with a virus scanner reading each. */
 const COLD_START_MS = 20_000
@@ -75,7 +75,6 @@ const SLOW_SESSION = "A session took too long to read, so its request went out w
 
 export type Hello = {
   host: string
-  actions: string[]
   version?: string
   directory?: string
   recall?: boolean
@@ -307,8 +306,8 @@ function trim(sessions: Map<string, Known>) {
 }
 
 /** With no answer, the last edits keep the cache whole, wherever their message is unchanged and is not pinned. */
-function lastEdits(known: Known, steps: Json[], occasion?: string): Edit[] {
-  const unpinned = occasion === "summary" ? steps.length : steps.length - known.pinned
+function lastEdits(known: Known, steps: Json[], trigger?: string): Edit[] {
+  const unpinned = trigger === "summary" ? steps.length : steps.length - known.pinned
   const isUnchanged = (step: Json, before: Json) =>
     step && (typeof before === "string" ? fingerprint(step) === before : same(step, before))
   const holds = ({ action, message }: Edit) =>
@@ -360,7 +359,7 @@ function connect(hello: Hello, report: Log, environment = process.env) {
 
   async function sync(known: Known, session: string, steps: Json[], request: Json) {
     // A summary or a warming request can come in mid-turn, with a part of the history, and so is not remembered.
-    const isAside = request.occasion === "summary"
+    const isAside = request.trigger === "summary"
     if (!isAside) known.latest = { steps, directory: request.directory, recall: request.recall }
     let base = isAside ? 0 : known.base
     const send = () => {
@@ -383,7 +382,7 @@ function connect(hello: Hello, report: Log, environment = process.env) {
       succeeded()
       return { ...reply, edits: known.edits }
     }
-    return { edits: lastEdits(known, steps, request.occasion) }
+    return { edits: lastEdits(known, steps, request.trigger) }
   }
 
   /** The worker's `edits` frame for this history. If it fails, only `edits` is there: the last ones. */
@@ -442,8 +441,6 @@ const RECALL = {
 }
 
 // What both generations of opencode share.
-
-const ACTIONS = ["shape", "truncate", "remove", "drop_reasoning", "drop_message"]
 
 const fromHost = (call: () => Promise<Json>, ms = 1000) => within(ms, call)
 
@@ -572,7 +569,7 @@ async function server({ client, directory }: Json) {
   if (isOn("JEV_COMPACTION_DISABLED")) return {}
   const version = String((await fromHost(() => client._client.get({ url: "/global/health" })))?.data?.version ?? "")
   const hasRecall = /^\d/.test(version) && atLeast(version, FIRST_WITH_TOOLS)
-  const hello = { host: "opencode", actions: ACTIONS, version, directory, recall: hasRecall }
+  const hello = { host: "opencode", version, directory, recall: hasRecall }
   const link = connect(hello, (level, message, toast) => {
     const variant = level === "warn" ? "warning" : "info"
     if (toast) quietly(() => client.tui.showToast({ body: { title: NAME, message, variant } }))
@@ -611,13 +608,13 @@ async function server({ client, directory }: Json) {
   async function transform(_: Json, { messages }: Json) {
     const session = messages.at(-1)?.info.sessionID
     if (!session || done.get(messages) === messages.at(-1)) return
-    const occasion = summarising.delete(session) ? "summary" : "request"
+    const trigger = summarising.delete(session) ? "summary" : "request"
     const prompt = messages.findLast(({ info }: Json) => info.role === "user")?.info ?? {}
     const model = await modelOf(prompt.model)
     const { title, parentID: parent, rules, permission } = await sessionOf(session, prompt.id)
     const recall =
       hasRecall && offersRecall(prompt, [rules?.get(prompt.agent), permission].filter(Array.isArray).flat())
-    const { edits } = await link.prune(session, messages.map(slim), { occasion, model, recall, title, parent })
+    const { edits } = await link.prune(session, messages.map(slim), { trigger, model, recall, title, parent })
     applyEdits(messages, edits)
     done.set(messages, messages.at(-1))
   }
@@ -723,7 +720,7 @@ async function setup(ctx: Json) {
   // opencode 1.19 calls this too, with no sessions to hook.
   if (!ctx.session?.hook || isOn("JEV_COMPACTION_DISABLED")) return
   const [version, directory] = [ctx.app?.version, ctx.location?.directory]
-  const hello = { host: "opencode2", actions: ACTIONS, version, directory, recall: true }
+  const hello = { host: "opencode2", version, directory, recall: true }
   const link = connect(hello, (_, text) => console.error(`${NAME}: ${text}`))
   // What the hook's messages lack, by their id: type, time, model and usage.
   const facts = new Map<string, Json>()
@@ -769,16 +766,16 @@ async function setup(ctx: Json) {
   }
 
   /** `history` is `messages`, or all of them but the last. */
-  async function transform({ sessionID, model, messages, tools }: Json, occasion: string, history = messages) {
+  async function transform({ sessionID, model, messages, tools }: Json, trigger: string, history = messages) {
     await learnFacts(sessionID, history)
     const steps = stepsOf(history, facts)
     const slimmed = steps.map((step) => slimStep(step, facts.get(step.message.id)))
     const prompt = steps.findLast(({ message }) => message.role === "user")?.message.id
     const { title, parentID: parent } = await sessionOf(sessionID, prompt)
     const record = { ...(await modelOf(model)), warmedAt: warmed.get(sessionID) }
-    if (occasion === "request") warmed.delete(sessionID)
+    if (trigger === "request") warmed.delete(sessionID)
     const recall = tools && RECALL.name in tools
-    const { edits } = await link.prune(sessionID, slimmed, { occasion, model: record, recall, title, parent })
+    const { edits } = await link.prune(sessionID, slimmed, { trigger, model: record, recall, title, parent })
     applyStepEdits(messages, steps, edits)
     // A note for the summariser is lost when the host shortens its request, so the summary itself gets ours.
     const summary = history.find(({ id, role }: Json) => role === "user" && facts.get(id)?.type === "compaction")

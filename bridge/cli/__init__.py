@@ -10,10 +10,10 @@ def main() -> int:
 
         serve()
         return 0
-    if sys.argv[1:] == ["hook"]:
-        from bridge.proxy.hook import relay_hook
+    if sys.argv[1:] in (["hook"], ["status-line"]):
+        from bridge.proxy.hook import relay
 
-        relay_hook()
+        relay(sys.argv[1])
         return 0
     from bridge.cli.parser import dispatch
 

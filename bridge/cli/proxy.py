@@ -2,24 +2,25 @@
 
 import argparse
 import os
+import secrets
 import signal
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
-from bridge.cli.programs import find_program
-from bridge.cli.terminal import complain, logger, open_reports, settings_with_complaints
+from bridge.cli.launcher import CLIENTS, note_of_start, start
+from bridge.cli.programs import wait_for
+from bridge.cli.terminal import complain, logger, settings_with_complaints, write_private
+from bridge.install.launchers import launcher_path
+from bridge.proxy.hook import PROXY_VARIABLE, SECRET_VARIABLE
 from bridge.proxy.launch import Launch
-from bridge.reports import wording
-from jev_transform.errors import CompactionError, InputError
-from jev_transform.outcome import Outcome
-
-CLIENTS = {"claude": "claude_code", "codex": "codex"}
-"""Each client's program, with the module of `bridge.proxy` that starts it."""
+from jev_transform.config.environment import state_folder
 
 
 def configure_run(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +30,19 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
 
 def run_command(arguments: argparse.Namespace) -> int:
     """Start Claude Code or Codex behind a pruning proxy, for this one run."""
-    from bridge.proxy.serving import proxy_to  # The server is slow to load, and `--help` loads every command.
+    start(arguments.client, arguments.rest, must_prune=True)
 
-    client, settings = arguments.client, settings_with_complaints()
-    program, launch = launch_of(client, arguments.rest)
-    for note in launch.notes:
+
+def run_behind_proxy(client: str, program: str, arguments: Sequence[str], *, is_talkative: bool) -> None:
+    """Ends this process as the client ends. It returns, or raises, only if it has not started the client."""
+    if (settings := settings_with_complaints()).compaction_disabled:
+        return
+    with ThreadPoolExecutor() as pool:  # The client answers our questions while the server loads.
+        asking = pool.submit(launch_of, client, program, arguments)
+        from bridge.proxy.serving import proxy_to
+    launch, warnings = asking.result(), list[str]()  # The terminal is the client's until it ends.
+    for note in launch.notes if is_talkative else ():
         complain(note)
-    warnings: list[str] = []  # The terminal is the client's until it ends.
     with (
         proxy_to(
             launch.upstream,
@@ -45,65 +52,64 @@ def run_command(arguments: argparse.Namespace) -> int:
             directory=str(Path.cwd()),
             model_named=launch.model_named,
         ) as proxy,
-        tempfile.TemporaryDirectory(prefix="jev-compaction-") as folder,
+        tempfile.TemporaryDirectory(prefix="jev-compaction-", ignore_cleanup_errors=True) as folder,
     ):
-        options, variables = launch.command(proxy.url, proxy.own_url, Path(folder))
-        status = _wait_for([program, *options], os.environ | _direct_to_loopback() | variables)
-    with suppress(OSError):  # The terminal may have gone.
-        for line in [*warnings, *_parting_words(client, proxy.pruning.latest)]:
+        options, variables = launch.command(proxy.url, proxy.services.secret, Path(folder))
+        variables |= {PROXY_VARIABLE: proxy.url, SECRET_VARIABLE: proxy.services.secret} | _direct_to_loopback()
+        status = wait_for([program, *options], os.environ | variables | note_of_start([program], options))
+    with suppress(Exception):  # The terminal may have gone, and the client must not be started again.
+        figures = proxy.services.figures
+        assert figures
+        for line in filter(None, [*warnings, figures.totals() or "Nothing was cut." * is_talkative]):
             complain(line)
+        if figures.needs_its_cuts() and not launcher_path(client).exists():
+            complain(
+                f"Without its cuts this session is too large, so resume it only with `jev-compaction run {client}`."
+            )
     if status < 0:  # The client was ended by a signal, and whoever started us should see the same.
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    return status
+    sys.exit(status)
 
 
-def launch_of(client: str, arguments: list[str]) -> tuple[str, Launch]:
-    """Returns the client's program, and how to start it. Raises `InputError` if it cannot be done."""
-    if not (program := find_program(client)):
-        raise InputError(f"`{client}` is not on PATH. Install it first.")
-    return program, import_module(f"bridge.proxy.{CLIENTS[client]}").launch(program, arguments)
+def launch_of(client: str, program: str, arguments: Sequence[str]) -> Launch:
+    """Asks the client how to start it. Raises `InputError` if it cannot be put behind a proxy."""
+    os.environ.update(note := note_of_start([program], None))
+    try:
+        module = import_module(f"bridge.proxy.{'claude_code' if client == 'claude' else client}")
+        launch: Launch = module.launch(program, arguments)
+        return launch
+    finally:
+        for name in note:
+            del os.environ[name]
 
 
 def configure_serve(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--upstream", required=True, metavar="URL", help="the provider's base URL: https, or loopback")
-    parser.add_argument("--port", type=int, default=0, metavar="N", help="by default, any free port")
+    parser.add_argument("--port", type=int, default=0, metavar="N", help="keeps the URL the same at every start")
 
 
 def serve_command(arguments: argparse.Namespace) -> int:
     """Prune the requests of any client. The first line of output is the base URL to give it."""
-    from bridge.proxy.serving import proxy_to
+    from bridge.proxy.serving import proxy_to  # The server is slow to load, and `--help` loads every command.
 
-    settings = settings_with_complaints()
-    with proxy_to(
-        arguments.upstream, "serve", settings, logger(settings.compaction_debug), port=arguments.port
-    ) as proxy:
+    settings, url, port = settings_with_complaints(), arguments.upstream, arguments.port
+    token = _stored_token(port, url) if port else ""
+    with proxy_to(url, "serve", settings, logger(settings.compaction_debug), port=port, token=token) as proxy:
         print(proxy.url, flush=True)
         while True:
             time.sleep(3600)
 
 
-def _wait_for(command: list[str], environment: dict[str, str]) -> int:
-    child = subprocess.Popen(command, env=environment)
-
-    def pass_on(number: int, _: object) -> None:
-        # A key such as Ctrl-C reaches the client from the terminal too, and must not come twice.
-        if signal.Signals(number).name in ("SIGTERM", "SIGHUP") or not _is_in_the_foreground():
-            child.send_signal(number)
-
-    for name in ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), pass_on)
-    return child.wait()
-
-
-def _is_in_the_foreground() -> bool:
-    if sys.platform == "win32":
-        return True
-    with suppress(OSError), Path("/dev/tty").open("rb") as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False
+def _stored_token(port: int, upstream: str) -> str:
+    """Another upstream on the same port gets another token, so that an old URL sends no key to it."""
+    path = state_folder() / "tokens" / f"{port}-{sha256(os.fsencode(upstream)).hexdigest()[:16]}"
+    if not (path.exists() and path.read_bytes().strip()):
+        for folder in (state_folder(), path.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_private(path, secrets.token_urlsafe(18).encode())
+    return path.read_text().strip()
 
 
 def _direct_to_loopback() -> dict[str, str]:
@@ -112,20 +118,3 @@ def _direct_to_loopback() -> dict[str, str]:
     return (
         {} if listed == "*" else dict.fromkeys(["NO_PROXY", "no_proxy"], ",".join(filter(None, [listed, "127.0.0.1"])))
     )
-
-
-def _parting_words(client: str, latest: dict[str, Outcome]) -> list[str]:
-    if not latest:
-        return []
-    hidden, own = sum(each.hidden for each in latest.values()), []
-    with suppress(CompactionError), open_reports() as reports:
-        own = [each for each in reports.sessions() if each.id in latest]
-    priced = [each.dollars for each in own if each.dollars is not None]
-    saving = f", net saving {wording.dollars(sum(priced))} at list prices" if priced else ""
-    averted = sum(each.summaries_averted for each in own)
-    lines = [f"{hidden:,} tokens are left out, summaries averted: {averted}{saving}." if hidden else "Nothing was cut."]
-    if any(0 < each.limit < each.used + each.hidden for each in latest.values()):
-        lines.append(
-            f"Without its cuts this session is too large, so resume it only with `jev-compaction run {client}`."
-        )
-    return lines

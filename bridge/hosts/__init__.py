@@ -62,10 +62,8 @@ class Host(NamedTuple):
     setup: Setup | None
     """None where another host's shim serves this one too."""
     dialect: Dialect
-    advice: str
-    """For `replay`: how a user of this host gets the result that it shows."""
     runs_behind_proxy: bool = False
-    """That result comes from `run`, which can do more than the host's own hooks."""
+    """`replay` shows what it gets behind the proxy, which can do more than its own hooks."""
     session_files: Callable[[], Iterable[Path]] = tuple
     """Finds the sessions that the host has saved as files."""
     page: PageSize = PageSize()

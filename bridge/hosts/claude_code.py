@@ -203,7 +203,6 @@ HOST = Host(
     read_recording,
     Setup("claude", shim_files),
     dialect=CLAUDE_CODE,
-    advice="Claude Code gets this result under `jev-compaction run claude`. The plugin acts only at a compaction.",
     runs_behind_proxy=True,
     session_files=lambda: config_folder().glob("projects/*/**/*.jsonl"),
 )

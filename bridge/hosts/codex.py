@@ -153,7 +153,6 @@ HOST = Host(
     read_recording,
     None,
     CODEX,
-    advice="Codex gets this result under `jev-compaction run codex`.",
     runs_behind_proxy=True,
     session_files=lambda: codex_home().glob("sessions/**/*.jsonl"),
 )

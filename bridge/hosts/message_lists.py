@@ -56,5 +56,4 @@ HOST = Host(
     read_recording,
     None,
     ANY,
-    advice="A program gets this result from `Compactor`, or from the integration for its framework.",
 )

@@ -41,6 +41,11 @@ def write_shim(setup: Setup, project: Path | None) -> list[Path]:
     # DeepSeek Harness's web profile does not start with two copies.
     if not project and (packages := setup.packages()):
         raise InputError(f"{setup.program} already loads us from {packages[0]}. Keep that, or remove it there first.")
+    return copy_shim(files)
+
+
+def copy_shim(files: dict[Path, str]) -> list[Path]:
+    """Writes each file from its source under `plugin_shim/`, with the way to this very program in it."""
     for path in files:
         if path.exists() and not _is_ours(path):
             raise InputError(f"{path} exists and is not ours, so it is left as it is. Move it, and install again.")

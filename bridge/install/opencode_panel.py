@@ -4,14 +4,12 @@ opencode 2.x finds the panel's folder by itself. 1.x loads only what its `tui.js
 """
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from bridge.hosts import Setup
 from bridge.hosts.opencode.setup import SETUP
-from bridge.hosts.user_files import read_text, write_text
-from bridge.install.plugin_list import has_entry, with_entry, without_entry
-from jev_transform.errors import InputError
+from bridge.hosts.user_files import read_text
+from bridge.install.json_settings import edit_file, has_entry, with_entry, without_entry
 
 ENTRY = "./plugins/jev-compaction-panel"
 SOURCES = {
@@ -50,7 +48,7 @@ def _register(folder: Path, wanted: bool) -> None:
     if wanted:
         if not any(map(_lists_us, configs)):
             path = configs[0] if configs else folder / TERMINAL_CONFIGS[0]
-            _edit(path, lambda text: with_entry(text, "plugin", ENTRY), f'Add "{ENTRY}" to its "plugin" list')
+            edit_file(path, lambda text: with_entry(text, "plugin", ENTRY), f'Add "{ENTRY}" to its "plugin" list')
         return
     # At its first start, 2.x copies the list from tui.json into cli.json.
     _unlist(folder / "cli.json", "plugins")
@@ -60,7 +58,7 @@ def _register(folder: Path, wanted: bool) -> None:
 
 def _unlist(path: Path, key: str) -> None:
     if path.exists() and ENTRY in read_text(path):
-        _edit(path, lambda text: without_entry(text or "", key, ENTRY), f'Take "{ENTRY}" out of it')
+        edit_file(path, lambda text: without_entry(text or "", key, ENTRY), f'Take "{ENTRY}" out of it')
 
 
 def _faults(folder: Path) -> list[str]:
@@ -75,18 +73,6 @@ def _lists_us(path: Path) -> bool:
         return has_entry(read_text(path), "plugin", ENTRY)
     except (ValueError, OSError):
         return False
-
-
-def _edit(path: Path, change: Callable[[str | None], str | None], by_hand: str) -> None:
-    try:
-        changed = change(read_text(path) if path.exists() else None)
-        if changed is None and not path.is_symlink():
-            path.unlink()
-        else:
-            write_text(path, "{}\n" if changed is None else changed)
-    except (ValueError, OSError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"{path} is left as it is: {cause}. {by_hand} yourself, or mend it and try again.") from None
 
 
 PANEL = panel_beside(SETUP)

@@ -11,15 +11,14 @@ import anyio
 import httpx
 
 from bridge.proxy import packing
+from bridge.proxy.hook import OWN
 from bridge.proxy.pruning import Pruning
-from bridge.proxy.services import answer_hook, answer_mcp
+from bridge.proxy.services import Services, refused
 from bridge.proxy.upstream import Headers, Upstream, end_to_end
 from jev_transform.formats import overflow
 from jev_transform.judges.waiting import run_in_thread
 from jev_transform.library.gateway import Incoming
 
-OWN = ".jev"
-"""With this after the token, a path is for the proxy itself."""
 LARGE_BODY = 64 * 2**20
 """Requests over this size take turns, which bounds the memory that they need."""
 LARGEST_BODY = 512 * 2**20
@@ -34,15 +33,14 @@ _Send = Callable[[_Event], Awaitable[None]]
 class Proxy:
     """An ASGI application."""
 
-    def __init__(self, upstream: Upstream, pruning: Pruning) -> None:
-        self.token = secrets.token_urlsafe(18)
-        self._upstream, self._pruning = upstream, pruning
+    def __init__(self, upstream: Upstream, pruning: Pruning, services: Services) -> None:
+        self._upstream, self._pruning, self._services = upstream, pruning, services
         self._large_body = anyio.Lock()
 
     async def __call__(self, scope: _Event, receive: _Receive, send: _Send) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         first, slash, rest = scope["raw_path"].decode("latin-1")[1:].partition("/")
-        if not secrets.compare_digest(first.removesuffix(OWN).encode(), self.token.encode()):
+        if not secrets.compare_digest(first.removesuffix(OWN).encode(), self._services.token.encode()):
             return await _refuse(send, 404, "This is not the proxy's base URL.")
         if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
             return await _refuse(send, 403, "The proxy serves no web page.")
@@ -63,7 +61,8 @@ class Proxy:
             if (body := await _body_of(receive, admit)) is None:
                 return None
             if first.endswith(OWN):
-                return await self._answer(scope["method"], rest, body, send)
+                answer = partial(self._services.answer, scope["method"], rest, headers, body)
+                return await _respond(send, *await run_in_thread(answer))
             incoming, size = None, 0
             if self._pruning.is_for(scope["method"], slash + rest):
                 text = await packing.unpacked(body, headers.get("content-encoding", ""), admit)
@@ -91,14 +90,9 @@ class Proxy:
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as failure:
             return await _refuse(send, 502, f"{self._upstream.name} cannot be reached ({type(failure).__name__}).")
         tap = self._pruning.tap(incoming, response.headers) if incoming and response.is_success else None
+        headers = end_to_end(response.headers.raw) + (self._services.headers_for(incoming.name) if incoming else [])
         try:
-            await send(
-                {
-                    "type": "http.response.start",
-                    "status": response.status_code,
-                    "headers": end_to_end(response.headers.raw),
-                }
-            )
+            await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
             if not response.is_stream_consumed:
                 async for chunk in response.aiter_raw():
                     if incoming and tap and (error := tap.take(chunk)):  # The client's own next try will fit.
@@ -127,17 +121,6 @@ class Proxy:
         is_refusal = incoming and response.status_code in overflow.STATUSES
         return response, b"".join([chunk async for chunk in response.aiter_raw()]) if is_refusal else b""
 
-    async def _answer(self, method: str, path: str, body: bytes, send: _Send) -> None:
-        if method != "POST" or path not in ("mcp", "guard"):
-            return await _refuse(send, 405, "Only recall and the guard are served here.")
-        try:
-            answer = await run_in_thread(
-                lambda: (answer_mcp if path == "mcp" else answer_hook)(json.loads(body), self._pruning)
-            )
-        except Exception as error:
-            return await _refuse(send, 500, self._pruning.gateway.front_end.warn_of(error, "A call went unanswered."))
-        return await _respond(send, 202 if answer is None else 200, answer)
-
 
 async def _body_of(receive: _Receive, admit: packing.Admit) -> bytes | None:
     """Returns the request's body, or None if the client has gone."""
@@ -156,10 +139,7 @@ async def _cancel_at_disconnect(receive: _Receive, scope: anyio.CancelScope) -> 
 
 
 async def _refuse(send: _Send, status: int, text: str) -> None:
-    """Answers with an error in a form that both Anthropic's and OpenAI's clients show."""
-    await _respond(
-        send, status, {"type": "error", "error": {"type": "proxy_error", "message": f"jev-compaction: {text}"}}
-    )
+    await _respond(send, *refused(status, text))
 
 
 async def _respond(send: _Send, status: int, value: object) -> None:

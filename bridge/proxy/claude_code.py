@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,8 +13,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from bridge.proxy.launch import ASKING_S, Launch, take_option
-from bridge.proxy.services import MCP_SERVER
+from bridge.hosts.claude_code import PLUGIN_FILES
+from bridge.install import copy_shim, own_worker
+from bridge.proxy.hook import OWN, UPSTREAM_VARIABLE
+from bridge.proxy.launch import ASKING_S, MCP_SERVER, Launch, take_option
 from jev_transform.errors import InputError
 from jev_transform.provider.model import Model, version_in
 from jev_transform.transcript.markers import RECALL_TOOL
@@ -21,18 +25,24 @@ USUAL_UPSTREAM = "https://api.anthropic.com"
 RESERVE = 33_000
 """The client summarises when this much of its window is left."""
 USUAL_WINDOW, NEWER_WINDOW, FIRST_WITH_NEWER = 200_000, 400_000, (5, 5)
+CHOSEN_WINDOWS = (100_000, 1_000_000)
+"""The client keeps a window that the user chooses between these two."""
+STREAMS_INPUTS = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
 PROJECT_FILES = {"project": Path(".claude/settings.json"), "local": Path(".claude/settings.local.json")}
-PLUGIN = "Use the plugin instead: `jev-compaction install claude-code`."
+PLUGIN = "The plugin, from `jev-compaction install claude`, still cuts at each compaction."
 LOSES = "Behind a proxy, Claude Code has no Remote Control, and leaves out three beta features."
 
 
 class _Variables(Struct, frozen=True):
     ANTHROPIC_BASE_URL: str = ""
     CLAUDE_CODE_AUTO_COMPACT_WINDOW: str | int = ""
+    CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING: str | int = ""
 
 
 class _Settings(Struct, frozen=True):
     env: _Variables = _Variables()
+    statusLine: dict[str, Any] | None = None
+    remoteControlAtStartup: bool | None = None
 
 
 class _Source(Struct):
@@ -67,50 +77,72 @@ def launch(program: str, arguments: Sequence[str]) -> Launch:
     own = _settings_in(given[-1]) if given else {}
     sources = take_option(others, ["--setting-sources"])[0][-1:] or ["user,project,local"]
     login, settings, context = _ask(program, take_option(others, ["--model"])[0][-1:], sources[0])
-    layers = {each.source: each.settings.env for each in settings.sources or ()}
-    layers |= {name: _variables_in(path) for name, path in PROJECT_FILES.items() if name in sources[0]}
-    layers["own"] = msgspec.convert(own, _Settings).env
+    layers = {each.source: each.settings for each in settings.sources or ()}
+    layers |= {name: _settings_at(path) for name, path in PROJECT_FILES.items() if name in sources[0]}
+    layers["own"] = msgspec.convert(own, _Settings)
     order = [layers[name] for name in ("policySettings", "own", "local", "project", "userSettings") if name in layers]
 
     def variable(name: str) -> str:
-        return str(next(filter(None, (getattr(each, name) for each in order)), os.environ.get(name, "")))
+        return str(next(filter(None, (getattr(each.env, name) for each in order)), os.environ.get(name, "")))
 
     upstream = variable("ANTHROPIC_BASE_URL")
     if login.apiProvider != "firstParty":
         raise InputError(f"Claude Code uses {login.apiProvider} here, which we cannot relay. {PLUGIN}")
     is_managed = login.subscriptionType in ("team", "enterprise") or "policySettings" in layers
-    if layers.get("policySettings", _Variables()).ANTHROPIC_BASE_URL or (
+    if layers.get("policySettings", _Settings()).env.ANTHROPIC_BASE_URL or (
         is_managed and not upstream and (login.subscriptionType or settings.served_settings_state != "ineligible")
     ):
         raise InputError(f"A proxy would switch off or go against your organisation's managed settings. {PLUGIN}")
-    chosen = variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+    if not upstream and next((on for each in order if (on := each.remoteControlAtStartup) is not None), False):
+        raise InputError(f"Your settings ask for Remote Control, which a proxy would switch off. {PLUGIN}")
+    chosen = _window_in([variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW"), *take_option(others, ["--autocompact"])[0][-1:]])
 
     def model_named(name: str) -> Model:
         window = NEWER_WINDOW if (version_in(name) or (0, 0)) >= FIRST_WITH_NEWER else USUAL_WINDOW
         if name == context.model.removesuffix("[1m]") and context.autoCompactThreshold:
             window = context.autoWindowAhead or context.autoCompactThreshold + RESERVE
-        return Model(id=name, context_limit=max(RESERVE, (int(chosen) if chosen.isdecimal() else window) - RESERVE))
+        return Model(id=name, context_limit=(chosen or window) - RESERVE)
 
-    def command(url: str, own_url: str, folder: Path) -> tuple[list[str], dict[str, str]]:
-        # Our plugin stands aside, or two sets of markers and two recall tools would meet.
-        variables = {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1", "JEV_COMPACTION_DISABLED": "1"}
-        guard = {"hooks": [{"type": "http", "url": f"{own_url}/guard", "timeout": 10}]}
+    def command(url: str, secret: str, folder: Path) -> tuple[list[str], dict[str, str]]:
+        variables = {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1", UPSTREAM_VARIABLE: upstream}
+        if not upstream:  # Behind another URL the client stops streaming tool inputs, and a long write looks hung.
+            variables[STREAMS_INPUTS] = variable(STREAMS_INPUTS) or "1"
+        http = {"type": "http", "headers": {"Authorization": f"Bearer {secret}"}}
         ours = {
             "env": variables,
-            "hooks": {"PreToolUse": [guard]},
+            "hooks": {"PreToolUse": [{"hooks": [http | {"url": f"{url}{OWN}/hook", "timeout": 10}]}]},
             "permissions": {"allow": [f"mcp__{MCP_SERVER}__{RECALL_TOOL}"]},
+            "statusLine": _status_line(next(filter(None, (each.statusLine for each in order)), {})),
         }
-        files = {
-            "settings": _merged(own, ours),
-            "mcp-config": {"mcpServers": {MCP_SERVER: {"type": "http", "url": f"{own_url}/mcp"}}},
-        }
+        servers = {"mcpServers": {MCP_SERVER: http | {"url": f"{url}{OWN}/mcp"}}}
+        files = {"settings": _merged(own, ours), "mcp-config": servers}
         for name, value in files.items():
             (folder / f"{name}.json").write_text(json.dumps(value))
-        return [*(f"--{name}={folder / name}.json" for name in files), *others], variables
+        # This copy takes the place of any installed plugin. Behind the proxy it offers only the commands.
+        copy_shim({folder / "plugin" / name: f"claude-code/{name}" for name in PLUGIN_FILES})
+        options = [*(f"--{name}={folder / name}.json" for name in files), f"--plugin-dir={folder / 'plugin'}"]
+        return [*options, *others], variables
 
     notes = [] if upstream else [LOSES]
     notes += ["--bare switches hooks off, and with them the write guard."] if "--bare" in others else []
     return Launch(upstream or USUAL_UPSTREAM, model_named, command, notes)
+
+
+def _window_in(choices: Sequence[str]) -> int:
+    """Returns the first size among these, such as `150k`, or 0."""
+    for match in filter(None, (re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([km]?)", each.lower()) for each in choices)):
+        size = float(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]
+        return int(min(max(size, CHOSEN_WINDOWS[0]), CHOSEN_WINDOWS[1]))
+    return 0
+
+
+def _status_line(theirs: dict[str, Any]) -> dict[str, Any]:
+    """Returns the user's status line, with ours in a row below it. The client runs both in its own shell."""
+    command = shlex.join([own_worker().as_posix(), "status-line"])
+    if own := theirs.get("command"):
+        fed = 'printf "%s\\n" "$jev_input" |'
+        command = f'jev_input=$(cat); printf "%s\\n" "$({fed} (eval {shlex.quote(str(own))}))"; {fed} {command}'
+    return theirs | {"type": "command", "command": command}
 
 
 def _ask(program: str, model: list[str], sources: str) -> tuple[_Answer, _Answer, _Answer]:
@@ -150,10 +182,10 @@ def _control_in(line: bytes) -> _Control:
     return _Control()
 
 
-def _variables_in(path: Path) -> _Variables:
+def _settings_at(path: Path) -> _Settings:
     with suppress(OSError, ValueError):  # The client also passes over a file that it cannot read.
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Settings).env
-    return _Variables()
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Settings)
+    return _Settings()
 
 
 def _settings_in(given: str) -> dict[str, Any]:

@@ -7,19 +7,18 @@ import subprocess
 import sys
 import threading
 import tomllib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from bridge.hosts.codex import codex_home
 from bridge.install import own_worker
-from bridge.proxy.hook import GUARD_VARIABLE
-from bridge.proxy.launch import ASKING_S, Launch, take_option
-from bridge.proxy.services import MCP_SERVER
+from bridge.proxy.hook import OWN, SECRET_VARIABLE
+from bridge.proxy.launch import ASKING_S, MCP_SERVER, Launch, take_option
 from jev_transform.errors import InputError
 from jev_transform.provider.model import Model
 
@@ -27,9 +26,9 @@ WITH_A_KEY, WITH_A_LOGIN = "https://api.openai.com/v1", "https://chatgpt.com/bac
 USUAL_WINDOW = 272_000
 SUMMARY_SHARE = 0.9
 NOT_RELAYED = ("--oss", "--local-provider", "--remote", "--cloud")
-GUARD_IS_OFF = (
-    "The write guard is off until you approve its hook, once: start `jev-compaction run codex`, and trust it in /hooks."
-)
+GUARD_IS_OFF = "The write guard is off until you trust our hooks in Codex's /hooks, once."
+HOOKS = ("PreToolUse", "UserPromptSubmit", "Stop")
+"""For the write guard, for commands, and for a word after a cut."""
 
 
 class _Provider(Struct):
@@ -49,6 +48,7 @@ class _Config(Struct):
 
 class _Hook(Struct, rename="camel"):
     command: str | None = None
+    event_name: str = ""
     trust_status: str = ""
     enabled: bool = True
 
@@ -57,13 +57,27 @@ class _Hooks(Struct):
     hooks: list[_Hook] = []
 
 
-class _Result(Struct):
-    config: _Config | None = None
+class _Routing(Struct, rename="camel"):
+    backend_origin: str = ""
+    account_routing_override: str = ""
+
+
+class _Account(Struct):
+    type: str
+
+
+class _Result(Struct, rename="camel"):
+    config: _Config = field(default_factory=_Config)
     data: list[_Hooks] = []
+    account: _Account | None = None
+    workspace_routing: _Routing | None = None
+
+
+_Ask = Callable[[str, object], _Result]
 
 
 class _Line(Struct):
-    id: int | None = None
+    id: int | str | None = None
     result: _Result | None = None
 
 
@@ -81,9 +95,13 @@ def launch(program: str, arguments: Sequence[str]) -> Launch:
     overrides, others = take_option(arguments, ["-c", "--config"])
     # Codex trusts a hook by its hash, so the command is always the same, and finds the proxy in its environment.
     hook = (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([str(own_worker()), "hook"])
-    overrides.append(f'hooks.PreToolUse=[{{hooks=[{{type="command",command={json.dumps(hook)},timeout=10}}]}}]')
-    config, hooks = _ask(program, [*_profile_of(others), *overrides], take_option(others, ["-C", "--cd"])[0])
-    setting, upstream = _upstream_of(program, config, others)
+    overrides += [f'hooks.{on}=[{{hooks=[{{type="command",command={json.dumps(hook)},timeout=10}}]}}]' for on in HOOKS]
+    folder = str(Path(*take_option(others, ["-C", "--cd"])[0][-1:]).absolute())
+    with _app_server(program, [*_profile_of(others), *overrides]) as ask:
+        ask("initialize", {"clientInfo": {"name": "jev-compaction", "version": "1"}})
+        config = ask("config/read", {"cwd": folder}).config
+        hooks = [hook for each in ask("hooks/list", {"cwds": [folder]}).data for hook in each.hooks]
+        setting, upstream = _upstream_of(ask, config, others)
     windows = _windows_of(program)
 
     def model_named(name: str) -> Model:
@@ -91,67 +109,65 @@ def launch(program: str, arguments: Sequence[str]) -> Launch:
         limit = min(config.model_auto_compact_token_limit or window, int(SUMMARY_SHARE * window))
         return Model(id=name, context_limit=limit)
 
-    def command(url: str, own_url: str, _: Path) -> tuple[list[str], dict[str, str]]:
-        server = f'{{url="{own_url}/mcp",omit_tools_from=["deferred","code_mode"]}}'
+    def command(url: str, _secret: str, _folder: Path) -> tuple[list[str], dict[str, str]]:
+        # Any user of the machine can read a command line, so the secret comes from the environment.
+        secret = f'bearer_token_env_var="{SECRET_VARIABLE}"'
+        server = f'{{url="{url}{OWN}/mcp",{secret},omit_tools_from=["deferred","code_mode"]}}'
         # Codex tells a login's backend by how the URL ends, so the upstream's path stays in ours.
         ours = [f'{setting}="{url}{urlsplit(upstream).path}"', f"mcp_servers.{MCP_SERVER}={server}"]
-        return [*_as_options([*overrides, *ours]), *others], {GUARD_VARIABLE: f"{own_url}/guard"}
+        return [*_as_options([*overrides, *ours]), *others], {}
 
     is_guarded = any(
-        each.command == hook and each.enabled and each.trust_status in ("trusted", "managed") for each in hooks
+        (each.command, each.event_name, each.enabled) == (hook, "preToolUse", True)
+        for each in hooks
+        if each.trust_status in ("trusted", "managed")
     )
     notes = [] if is_guarded or "--dangerously-bypass-hook-trust" in others else [GUARD_IS_OFF]
     return Launch(urlsplit(upstream)._replace(path="").geturl(), model_named, command, notes)
 
 
-def _upstream_of(program: str, config: _Config, arguments: Sequence[str]) -> tuple[str, str]:
+def _upstream_of(ask: _Ask, config: _Config, arguments: Sequence[str]) -> tuple[str, str]:
     """Returns the setting that holds the provider's URL, and that URL. Threads are filed under the provider's id."""
     name = config.model_provider or "openai"
     provider = config.model_providers.get(name)
     is_elsewhere = any(each.partition("=")[0] in NOT_RELAYED for each in arguments)
     if is_elsewhere or (name != "openai" and not (provider and provider.base_url and provider.aws == Raw(b"null"))):
-        raise InputError("We cannot relay the provider that Codex would use. Run `codex` itself, without pruning.")
+        raise InputError("We cannot relay the provider that Codex would use.")
     if provider and provider.base_url and name != "openai":
         return f"model_providers.{name}.base_url", provider.base_url
     if config.openai_base_url:
         return "openai_base_url", config.openai_base_url
-    status = subprocess.run(
-        [program, "login", "status"], stdin=subprocess.DEVNULL, capture_output=True, timeout=ASKING_S
-    )
-    has_own_key = "CODEX_API_KEY" in os.environ and any(each in ("exec", "e") for each in arguments)
-    return (
-        "openai_base_url",
-        WITH_A_LOGIN if b"ChatGPT" in status.stdout + status.stderr and not has_own_key else WITH_A_KEY,
-    )
-
-
-def _ask(program: str, overrides: Sequence[str], folders: Sequence[str]) -> tuple[_Config, list[_Hook]]:
-    folder = str(Path(*folders[-1:]).absolute())
-    client = {"name": "jev-compaction", "version": "1"}
-    questions = [
-        ("initialize", {"clientInfo": client}),
-        ("config/read", {"cwd": folder}),
-        ("hooks/list", {"cwds": [folder]}),
-    ]
-    results = []
-    pipe, command = subprocess.PIPE, [program, *_as_options(overrides), "app-server"]
-    with (
-        suppress(OSError, msgspec.DecodeError),
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as server,
+    if "CODEX_API_KEY" in os.environ and any(each in ("exec", "e") for each in arguments):
+        return "openai_base_url", WITH_A_KEY
+    login = ask("account/read", {})
+    if login.workspace_routing not in (
+        None,
+        _Routing(WITH_A_LOGIN.removesuffix("/backend-api/codex"), "NO_CONSTRAINT"),
     ):
+        raise InputError("Your workspace keeps its requests in one region, which Codex does not do behind a proxy.")
+    return "openai_base_url", WITH_A_LOGIN if login.account and login.account.type != "apiKey" else WITH_A_KEY
+
+
+@contextmanager
+def _app_server(program: str, overrides: Sequence[str]) -> Iterator[_Ask]:
+    def ask(method: str, params: object) -> _Result:
         assert server.stdin and server.stdout
+        with suppress(OSError, msgspec.DecodeError):
+            os.write(
+                server.stdin.fileno(), json.dumps({"id": method, "method": method, "params": params}).encode() + b"\n"
+            )
+            lines = (msgspec.json.decode(line, type=_Line) for line in server.stdout)
+            if result := next((line.result for line in lines if line.id == method), None):
+                return result
+        raise InputError(f"Codex did not answer {method}. Check that `codex` itself starts, and upgrade it.")
+
+    pipe, command = subprocess.PIPE, [program, *_as_options(overrides), "app-server"]
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as server:
         (deadline := threading.Timer(ASKING_S, server.kill)).start()
         try:
-            for number, (method, params) in enumerate(questions):
-                server.stdin.write(json.dumps({"id": number, "method": method, "params": params}).encode() + b"\n")
-                server.stdin.flush()
-                lines = (msgspec.json.decode(line, type=_Line) for line in server.stdout)
-                results.append(next((line.result for line in lines if line.id == number), None) or _Result())
+            yield ask
         finally:
             deadline.cancel()
-    if len(results) < len(questions) or not results[1].config:
-        raise InputError("Codex did not tell us its configuration. Check that `codex` itself starts, and upgrade it.")
-    return results[1].config, [hook for each in results[2].data for hook in each.hooks]
 
 
 def _profile_of(arguments: Sequence[str]) -> list[str]:
@@ -165,7 +181,7 @@ def _profile_of(arguments: Sequence[str]) -> list[str]:
         values = {key: profile[key] for key in _Config.__struct_fields__ if isinstance(profile.get(key), str | int)}
         for key, provider in profile.get("model_providers", {}).items():
             values |= {
-                f"model_providers.{key}.{field}": provider[field] for field in ("name", "base_url") if field in provider
+                f"model_providers.{key}.{part}": provider[part] for part in ("name", "base_url") if part in provider
             }
         overrides += [f"{key}={json.dumps(value)}" for key, value in values.items()]
     return overrides

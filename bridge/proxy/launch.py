@@ -8,6 +8,7 @@ from jev_transform.provider.model import Model
 
 ASKING_S = 30
 """How long a client may take to tell us its settings."""
+MCP_SERVER = "jev"
 
 
 class Launch(NamedTuple):
@@ -17,9 +18,9 @@ class Launch(NamedTuple):
     model_named: Callable[[str], Model]
     """Gives a model with the size at which this client would summarise."""
     command: Callable[[str, str, Path], tuple[list[str], dict[str, str]]]
-    """Takes the proxy's two URLs and a private folder. Returns the client's arguments, and variables to add."""
+    """Takes the proxy's URL, its secret and a private folder. Returns the client's arguments, and variables to add."""
     notes: list[str]
-    """What the user should know before the client starts."""
+    """What the user should know of a launch through us."""
 
 
 def take_option(arguments: Sequence[str], names: Collection[str]) -> tuple[list[str], list[str]]:

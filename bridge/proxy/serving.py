@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import uvicorn
 
-from bridge.proxy.app import OWN, Proxy
+from bridge.hosts.records import record_of
+from bridge.proxy.app import Proxy
 from bridge.proxy.pruning import Pruning
+from bridge.proxy.services import Services
 from bridge.proxy.upstream import Upstream
 from jev_transform.config.settings import Settings
 from jev_transform.errors import InputError, SettingsError
@@ -26,9 +28,7 @@ KEEP_ALIVE_S = 3600
 
 class Running(NamedTuple):
     url: str
-    own_url: str
-    """Where the proxy answers for recall and the guard."""
-    pruning: Pruning
+    services: Services
 
 
 @contextmanager
@@ -39,12 +39,15 @@ def proxy_to(
     show: Log,
     *,
     port: int = 0,
+    token: str = "",
     directory: str = "",
     model_named: Callable[[str], Model] | None = None,
 ) -> Iterator[Running]:
     """Listens for as long as the block lasts. `model_named` is for a client that summarises at a size that it knows."""
     upstream, front_end = Upstream(url), FrontEnd(service(PATIENCE_MS), host, settings, show, directory=directory)
     front_end.keeps_records = True
+    if model_named:
+        front_end.record_of = record_of
     try:
         front_end.use_judge()
     except SettingsError as error:
@@ -52,7 +55,7 @@ def proxy_to(
         front_end.log("warn", str(error))
     gateway = Gateway(front_end, client_summarises=model_named is not None)
     pruning = Pruning(gateway, upstream, model_named or (lambda name: Model(id=name)))
-    proxy = Proxy(upstream, pruning)
+    services = Services(pruning, token, is_launch=model_named is not None)
     try:
         listener = socket.create_server(("127.0.0.1", port), backlog=1024)
     except (OSError, OverflowError) as error:
@@ -66,7 +69,7 @@ def proxy_to(
         "date_header": False,
     }
     config = uvicorn.Config(
-        proxy,
+        Proxy(upstream, pruning, services),
         interface="asgi3",
         ws="none",
         lifespan="off",
@@ -77,9 +80,8 @@ def proxy_to(
     server = uvicorn.Server(config)
     threading.Thread(target=server.run, args=[[listener]], name="jev-proxy", daemon=True).start()
     threading.Thread(target=_warm_up, daemon=True).start()
-    base = f"http://127.0.0.1:{listener.getsockname()[1]}/{proxy.token}"
     try:
-        yield Running(base, base + OWN, pruning)
+        yield Running(f"http://127.0.0.1:{listener.getsockname()[1]}/{services.token}", services)
     finally:
         server.should_exit = True
 

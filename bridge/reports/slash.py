@@ -1,4 +1,4 @@
-"""Answers the slash commands that Pi, DeepSeek Harness and Claude Code relay."""
+"""Answers the slash commands that Pi, DeepSeek Harness, Claude Code and Codex relay."""
 
 from bridge.reports import Reports, SessionCuts, session_switch, wording
 from jev_transform.errors import CompactionError, InputError
@@ -10,7 +10,11 @@ from jev_transform.service.switches import Switches
 RECENT_EVENTS = 10
 RECENT_CUTS = 50
 TITLE_WIDTH = 80
-HELP = "The commands are status, cuts, show ID, restore ID, restore all, refresh, on, off and diagnostics."
+NOT_APPLIED = (
+    "This session last ran behind our proxy, and now runs without it, so none of those cuts apply and its whole "
+    f"history is sent. {wording.ONLY_AT_COMPACTION}"
+)
+HELP = "The commands are status, cuts, show ID, restore ID, restore all, cut, refresh, on, off and diagnostics."
 
 
 def answer(name: str, session: str, front_end: FrontEnd, argument: str = "") -> str:
@@ -19,8 +23,8 @@ def answer(name: str, session: str, front_end: FrontEnd, argument: str = "") -> 
     try:
         if name in ("on", "off"):
             lines = _switch(session, front_end, argument.strip().lower(), on=name == "on")
-        elif name == "refresh":
-            lines = [refresh(switches, session)]
+        elif name in ("refresh", "cut"):
+            lines = [_refresh(switches, session, deep=name == "cut")]
         elif name == "diagnostics-clear":
             event_log.clear(settings)
             lines = [f"Cleared {wording.counted(activity.clear_events(), 'event')}."]
@@ -28,6 +32,8 @@ def answer(name: str, session: str, front_end: FrontEnd, argument: str = "") -> 
             lines = _diagnostics(session, front_end, argument.strip())
         else:
             with Reports(settings.secrets) as reports:
+                if name in ("status", "cuts") and _has_left_the_proxy(session, reports, front_end.host):
+                    return NOT_APPLIED
                 if name == "status":
                     return _joined(_status(session, reports, front_end.host))
                 return _about_cuts(name, argument.strip(), session, reports)
@@ -49,16 +55,14 @@ def _switch(session: str, front_end: FrontEnd, scope: str, *, on: bool) -> list[
         raise InputError("Add the word session for this session alone, or nothing for all of them.")
     if on:
         session_switch.switch_on(session, switches, ledger)
-        return [switch_state(switches, session), refresh(switches, session)]
+        return [switch_state(switches, session), _refresh(switches, session)]
     session_switch.switch_off(session, switches, ledger)
     return [switch_state(switches, session), "Its cuts are taken back, as by /jev-restore all."]
 
 
-def refresh(switches: Switches, session: str) -> str:
-    switches.ask_refresh(session)
-    if hold := switches.hold(session):
-        return f"The cut has to wait: pruning is {hold}."
-    return "What is no longer needed will be cut at the next request."
+def _refresh(switches: Switches, session: str, *, deep: bool = False) -> str:
+    switches.ask_refresh(session, deep=deep)
+    return wording.about_refresh(switches.hold(session), deep=deep)
 
 
 def _about_cuts(name: str, argument: str, session: str, reports: Reports) -> str:
@@ -71,6 +75,10 @@ def _about_cuts(name: str, argument: str, session: str, reports: Reports) -> str
         restored = reports.restore(None if argument.lower() == "all" else argument, session)
         return _joined(wording.about_restore(restored))
     return _joined(_listed(_own(session, reports))) if name == "cuts" else HELP
+
+
+def _has_left_the_proxy(session: str, reports: Reports, host: str) -> bool:
+    return host == "claude-code" and (own := _own(session, reports)) is not None and own.session.host == "run claude"
 
 
 def _own(session: str, reports: Reports) -> SessionCuts | None:
@@ -89,11 +97,11 @@ def _status(session: str, reports: Reports, host: str) -> list[str]:
 
 
 def _listed(own: SessionCuts | None) -> list[str]:
-    if not own or not own.cuts:
+    if not own or not (cuts := [cut for cut in own.cuts if cut.is_result]):
         return ["Nothing has been cut in this session."]
-    older = max(0, len(own.cuts) - RECENT_CUTS)
+    older = max(0, len(cuts) - RECENT_CUTS)
     lines = [f"`jev-compaction status {own.session.id}` also lists the {older:,} before these."] if older else []
-    for cut in own.cuts[older:]:
+    for cut in cuts[older:]:
         title = wording.shortened(cut.title, TITLE_WIDTH)
         lines.append(f"{cut.id}  {title}  ({wording.what_happened(cut)}, {cut.freed:,} tokens: {cut.reason})")
     return [*lines, "/jev-show ID shows what the model sees, and /jev-restore ID (or all) brings the original back."]

@@ -69,8 +69,11 @@ class Worker:
             self._send(frames.Failed(self._front_end.warn_of(error, "No new cuts are made."), id=frame_id))
 
     def _greet(self, hello: frames.Hello) -> None:
-        if hello.protocol > frames.PROTOCOL:
-            raise InputError("The shim is newer than this worker. Upgrade jev-compaction.")
+        if hello.protocol != frames.PROTOCOL:
+            if not load_settings()[0].compaction_disabled:
+                self._send(frames.Log("warn", f"Nothing is pruned. {_out_of_date(hello)}", toast=True))
+            self._send(frames.Ready(frames.PROTOCOL, disabled=True, id=hello.id))
+            return
         self._host, self._hello = host_named(hello.host), hello
         state_folder()  # A user with no home folder hears of it now.
         self._configure(hello.settings, hello.id)
@@ -118,8 +121,11 @@ class Worker:
             to_stderr=lambda line: self._send(frames.Log("debug", line, stderr=True)),
         )
         front_end.keeps_records = True
-        # The first release's shims have no command that lists cuts, and a copied opencode shim has no panel.
-        if hello.installed if hello.host.startswith("opencode") else hello.protocol > 1:
+        if hello.host == "claude-code":
+            from bridge.hosts.records import record_of  # The other hosts' workers start sooner without it.
+
+            front_end.record_of = record_of
+        if hello.installed or not hello.host.startswith("opencode"):  # A plain copy of opencode's shim has no panel.
             front_end.list_command = "/jev" if hello.host.startswith("opencode") else "/jev-cuts"
         return front_end
 
@@ -203,14 +209,11 @@ class Worker:
         return OpenSession(self._front_end, name, abilities, LastAnswer(), directory=directory)
 
     def _abilities(self, has_recall: bool | None) -> Abilities:
-        own, hello = self._host.abilities, self._hello
-        actions = frozenset(action for action in own.actions if action in hello.actions)
-        return replace(own, recall=hello.recall if has_recall is None else has_recall, actions=actions)
+        return replace(self._host.abilities, recall=self._hello.recall if has_recall is None else has_recall)
 
 
 def _out_of_date(hello: frames.Hello) -> str:
-    lacks = ", and has no write guard" if hello.protocol < 2 else ""
     fix = f"Run `jev-compaction install {hello.host.removesuffix('2')}`"
     if hello.release and not (hello.installed or hello.host.startswith("opencode")):
-        fix = "Run `git pull` in the clone that the host loads it from, install the worker from there"
-    return f"This shim is not from the worker's release, {frames.RELEASE}{lacks}. {fix}, and restart the host."
+        fix = "Run `git pull` in the clone that the host loads it from, install jev-compaction from there"
+    return f"This plugin is not from the release of jev-compaction, {frames.RELEASE}. {fix}, and restart the host."

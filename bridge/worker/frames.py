@@ -1,6 +1,6 @@
 """What a shim and its worker say to each other: one JSON object a line, tagged by `type`.
 
-Released shims stay in users' folders, so frames only ever gain optional fields. Unknown fields are ignored.
+A worker speaks one protocol. To a shim of another it answers only that it is switched off, with a warning.
 """
 
 import re
@@ -12,14 +12,12 @@ from bridge.hosts.reading import too_deep
 from jev_transform.errors import InputError
 from jev_transform.log import Level
 from jev_transform.request import Trigger
-from jev_transform.sessions.cuts import Action, Edit, Restore
+from jev_transform.sessions.cuts import Edit, Restore
 
 RELEASE = "0.2.0"
 """`make shim` copies the version here and into the shims."""
-PROTOCOL = 2
-"""Raised when a shim starts to rely on frames or fields that an older worker would not understand."""
-FIRST_ACTIONS = (Action.SHAPE, Action.TRUNCATE, Action.REMOVE, Action.DROP_REASONING, Action.DROP_MESSAGE)
-"""What a shim can apply if its `hello` does not say."""
+PROTOCOL = 3
+"""Raised with every change to the frames. `make shim` copies it into the shims."""
 LARGEST_FRAME = 256 * 2**20
 
 
@@ -39,12 +37,9 @@ class Hello(Frame):
     directory: str = ""
     recall: bool = False
     """The model is offered `jev_recall`."""
-    actions: tuple[str, ...] = FIRST_ACTIONS
-    """The edits that this shim can apply. The worker sends no other."""
     installed: bool = False
     """`jev-compaction install` wrote this shim, and so opencode has our panel too."""
     release: str = ""
-    """The release that the shim is from. The first two did not say."""
     settings: Raw = Raw(b"null")
     """Our settings in the host's own form, which `Host.read_settings` reads."""
 
@@ -68,7 +63,7 @@ class Prune(Frame):
     """The host's own record of the model."""
     used: int | None = None
     """The host's count of the coming request's tokens, if it keeps one."""
-    trigger: Trigger = msgspec.field(default=Trigger.REQUEST, name="occasion")
+    trigger: Trigger = Trigger.REQUEST
     dry_run: bool = False
     """Decide and report, but store nothing."""
     only_if_full: bool = False
@@ -124,11 +119,11 @@ class Ping(Frame):
 class Ready(Frame):
     protocol: int
     disabled: bool
-    shapes: bool
-    unguarded: list[str]
+    shapes: bool = False
+    unguarded: list[str] = []
     """The host's tools that only read, and so need no `guard` frame."""
-    shells: list[str]
-    may_write: str
+    shells: list[str] = []
+    may_write: str = ""
     """A call of one of the `shells` needs none either, unless this pattern is found in its `command`, in any case."""
 
 
@@ -149,7 +144,7 @@ class Edits(Frame):
     freed: int
     """Estimated tokens that this request's new cuts freed."""
     restores: tuple[Restore, ...] = ()
-    """Originals to put back, for a shim whose host stores cuts and whose hello lists `restore`."""
+    """Originals to put back, for a shim whose host stores cuts."""
 
 
 class Resend(Frame):

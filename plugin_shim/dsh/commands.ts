@@ -7,6 +7,7 @@ const NO_ANSWER = { kind: "error", text: "The worker gave no answer. `jev-compac
 const RELAYED = {
   status: ["Show what was cut from this session, and why the last request was left alone"],
   cuts: ["List this session's cuts, each with its id"],
+  cut: ["Cut as deep as this host allows, at the next request"],
   show: ["Show what the model sees in place of a cut result", "ID"],
   restore: ["Send an original again, from the next request", "ID | all"],
 }

@@ -3,7 +3,7 @@ import shared, { type Json, type Link, type Log } from "../jev-compaction.ts"
 import type { Offer } from "./backend/index.ts"
 import { commandsFor } from "./commands.ts"
 import { valuesOf } from "./config.ts"
-import { ACTIONS, type Step, slimmed, store, storedSteps, surfaceSteps } from "./steps.ts"
+import { type Step, slimmed, store, storedSteps, surfaceSteps } from "./steps.ts"
 
 export { Config } from "./config.ts"
 export const name = "jev-compaction"
@@ -66,7 +66,7 @@ export function apply(ctx: Json, config: Json) {
   /** One host serves many projects. Each has a worker of its own, which knows whether that project is switched off. */
   function linkOf(session: Json): Link {
     const directory = session.header.cwd ?? process.cwd()
-    const hello = { host: "dsh", actions: ACTIONS, directory, recall: true }
+    const hello = { host: "dsh", directory, recall: true }
     const link = links.get(directory) ?? connect({ ...hello, settings: valuesOf(config) }, log, environment)
     links.set(directory, link)
     return link
@@ -89,7 +89,7 @@ export function apply(ctx: Json, config: Json) {
     const offer: Offer = {
       engine: engineOf(ctx, agent),
       summaryRatio: config.summaryRatio.get(),
-      prune: (agent, signal) => prune(agent, signal, [], { occasion: "full" }),
+      prune: (agent, signal) => prune(agent, signal, [], { trigger: "full" }),
     }
     if (offer.engine) ctx.emit("jev-compaction/engine", offer)
   })
@@ -143,7 +143,7 @@ export function apply(ctx: Json, config: Json) {
   ctx.on("tools/pre-execute", beforeTool)
   // Not every profile has commands.
   ctx.inject(["commands"], ({ commands }: Json) => {
-    const tryOut = (agent: Json) => ask(agent, surfaceSteps(agent.session), { occasion: "forced", dry_run: true })
+    const tryOut = (agent: Json) => ask(agent, surfaceSteps(agent.session), { trigger: "forced", dry_run: true })
     for (const command of commandsFor(linkOf, tryOut)) commands.register(command)
   })
 }

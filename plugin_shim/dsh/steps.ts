@@ -81,8 +81,6 @@ function uncut(session: Json, event: Json): Json[] {
   return isOurs ? uncut(session, session.eventAt(event.surfaceOp.startSeq)) : content
 }
 
-export const ACTIONS = ["shape", "truncate", "restore"]
-
 /** Call this only inside a turn: the host refuses to reload a log that has a replacement between two turns. */
 export function store(session: Json, meter: Json, steps: Step[], edits: Edit[], restores: Json[]) {
   function replace(event: Json, content: Json[]) {

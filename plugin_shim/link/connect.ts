@@ -44,7 +44,7 @@ export function connect(hello: Hello, report: Log, environment = process.env) {
 
   async function sync(known: Known, session: string, steps: Json[], request: Json) {
     // A summary or a warming request can come in mid-turn, with a part of the history, and so is not remembered.
-    const isAside = request.occasion === "summary"
+    const isAside = request.trigger === "summary"
     if (!isAside) known.latest = { steps, directory: request.directory, recall: request.recall }
     let base = isAside ? 0 : known.base
     const send = () => {
@@ -67,7 +67,7 @@ export function connect(hello: Hello, report: Log, environment = process.env) {
       succeeded()
       return { ...reply, edits: known.edits }
     }
-    return { edits: lastEdits(known, steps, request.occasion) }
+    return { edits: lastEdits(known, steps, request.trigger) }
   }
 
   /** The worker's `edits` frame for this history. If it fails, only `edits` is there: the last ones. */

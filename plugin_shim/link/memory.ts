@@ -70,8 +70,8 @@ export function trim(sessions: Map<string, Known>) {
 }
 
 /** With no answer, the last edits keep the cache whole, wherever their message is unchanged and is not pinned. */
-export function lastEdits(known: Known, steps: Json[], occasion?: string): Edit[] {
-  const unpinned = occasion === "summary" ? steps.length : steps.length - known.pinned
+export function lastEdits(known: Known, steps: Json[], trigger?: string): Edit[] {
+  const unpinned = trigger === "summary" ? steps.length : steps.length - known.pinned
   const isUnchanged = (step: Json, before: Json) =>
     step && (typeof before === "string" ? fingerprint(step) === before : same(step, before))
   const holds = ({ action, message }: Edit) =>

@@ -9,7 +9,7 @@ import { isOn, type Json, type Log, NAME } from "./basics.ts"
 const INSTALLED_WORKER = ""
 
 const RELEASE = "0.2.0"
-const PROTOCOL = 2
+const PROTOCOL = 3
 export const DEADLINE_MS = 4000
 /** Until its first answer Python may still be compiling our modules, with a virus scanner reading each. */
 const COLD_START_MS = 20_000
@@ -24,7 +24,6 @@ const SLOW_SESSION = "A session took too long to read, so its request went out w
 
 export type Hello = {
   host: string
-  actions: string[]
   version?: string
   directory?: string
   recall?: boolean

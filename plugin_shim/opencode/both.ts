@@ -3,8 +3,6 @@ import { type Json, within } from "../link/basics.ts"
 import type { Link } from "../link/connect.ts"
 import { MOST_SESSIONS } from "../link/memory.ts"
 
-export const ACTIONS = ["shape", "truncate", "remove", "drop_reasoning", "drop_message"]
-
 export const fromHost = (call: () => Promise<Json>, ms = 1000) => within(ms, call)
 
 const REREAD_MS = 10_000

@@ -2,7 +2,7 @@
 import { type Edit, isOn, type Json, NAME, neverThrowing, originOf, quietly } from "../link/basics.ts"
 import { connect, RECALL } from "../link/connect.ts"
 import { DEADLINE_MS } from "../link/worker.ts"
-import { ACTIONS, fromHost, isReasoning, isSigned, leaveOut, refuseIfHarmful, sessionReader } from "./both.ts"
+import { fromHost, isReasoning, isSigned, leaveOut, refuseIfHarmful, sessionReader } from "./both.ts"
 
 const FIRST_WITH_TOOLS = "1.15.13"
 
@@ -91,7 +91,7 @@ export async function server({ client, directory }: Json) {
   if (isOn("JEV_COMPACTION_DISABLED")) return {}
   const version = String((await fromHost(() => client._client.get({ url: "/global/health" })))?.data?.version ?? "")
   const hasRecall = /^\d/.test(version) && atLeast(version, FIRST_WITH_TOOLS)
-  const hello = { host: "opencode", actions: ACTIONS, version, directory, recall: hasRecall }
+  const hello = { host: "opencode", version, directory, recall: hasRecall }
   const link = connect(hello, (level, message, toast) => {
     const variant = level === "warn" ? "warning" : "info"
     if (toast) quietly(() => client.tui.showToast({ body: { title: NAME, message, variant } }))
@@ -130,13 +130,13 @@ export async function server({ client, directory }: Json) {
   async function transform(_: Json, { messages }: Json) {
     const session = messages.at(-1)?.info.sessionID
     if (!session || done.get(messages) === messages.at(-1)) return
-    const occasion = summarising.delete(session) ? "summary" : "request"
+    const trigger = summarising.delete(session) ? "summary" : "request"
     const prompt = messages.findLast(({ info }: Json) => info.role === "user")?.info ?? {}
     const model = await modelOf(prompt.model)
     const { title, parentID: parent, rules, permission } = await sessionOf(session, prompt.id)
     const recall =
       hasRecall && offersRecall(prompt, [rules?.get(prompt.agent), permission].filter(Array.isArray).flat())
-    const { edits } = await link.prune(session, messages.map(slim), { occasion, model, recall, title, parent })
+    const { edits } = await link.prune(session, messages.map(slim), { trigger, model, recall, title, parent })
     applyEdits(messages, edits)
     done.set(messages, messages.at(-1))
   }

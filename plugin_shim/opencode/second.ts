@@ -3,7 +3,7 @@ import { type Edit, isOn, type Json, NAME, neverThrowing, originOf, quietly } fr
 import { connect, RECALL } from "../link/connect.ts"
 import { MOST_SESSIONS } from "../link/memory.ts"
 import { DEADLINE_MS } from "../link/worker.ts"
-import { ACTIONS, fromHost, isReasoning, isSigned, leaveOut, refuseIfHarmful, sessionReader } from "./both.ts"
+import { fromHost, isReasoning, isSigned, leaveOut, refuseIfHarmful, sessionReader } from "./both.ts"
 
 const MOST_FACTS = 20_000
 const AFTER_SUMMARY = "The jev_recall tool can search all of the earlier history by words."
@@ -79,7 +79,7 @@ export async function setup(ctx: Json) {
   // opencode 1.19 calls this too, with no sessions to hook.
   if (!ctx.session?.hook || isOn("JEV_COMPACTION_DISABLED")) return
   const [version, directory] = [ctx.app?.version, ctx.location?.directory]
-  const hello = { host: "opencode2", actions: ACTIONS, version, directory, recall: true }
+  const hello = { host: "opencode2", version, directory, recall: true }
   const link = connect(hello, (_, text) => console.error(`${NAME}: ${text}`))
   // What the hook's messages lack, by their id: type, time, model and usage.
   const facts = new Map<string, Json>()
@@ -125,16 +125,16 @@ export async function setup(ctx: Json) {
   }
 
   /** `history` is `messages`, or all of them but the last. */
-  async function transform({ sessionID, model, messages, tools }: Json, occasion: string, history = messages) {
+  async function transform({ sessionID, model, messages, tools }: Json, trigger: string, history = messages) {
     await learnFacts(sessionID, history)
     const steps = stepsOf(history, facts)
     const slimmed = steps.map((step) => slimStep(step, facts.get(step.message.id)))
     const prompt = steps.findLast(({ message }) => message.role === "user")?.message.id
     const { title, parentID: parent } = await sessionOf(sessionID, prompt)
     const record = { ...(await modelOf(model)), warmedAt: warmed.get(sessionID) }
-    if (occasion === "request") warmed.delete(sessionID)
+    if (trigger === "request") warmed.delete(sessionID)
     const recall = tools && RECALL.name in tools
-    const { edits } = await link.prune(sessionID, slimmed, { occasion, model: record, recall, title, parent })
+    const { edits } = await link.prune(sessionID, slimmed, { trigger, model: record, recall, title, parent })
     applyStepEdits(messages, steps, edits)
     // A note for the summariser is lost when the host shortens its request, so the summary itself gets ours.
     const summary = history.find(({ id, role }: Json) => role === "user" && facts.get(id)?.type === "compaction")

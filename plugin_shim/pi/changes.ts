@@ -5,8 +5,6 @@ import { callsOf, type Projected, type Step } from "./steps.ts"
 /** New content by the id of its entry, or null to leave that message out. */
 export type Changes = Map<string, Json[] | null>
 
-export const ACTIONS = ["shape", "truncate", "remove", "drop_reasoning", "drop_message", "restore"]
-
 export function changesFor(steps: Step[], edits: Edit[]): Changes {
   const changes: Changes = new Map()
   function leaveOut({ id, message }: Step, goes: (block: Json) => boolean) {

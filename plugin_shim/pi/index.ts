@@ -1,6 +1,6 @@
 // jev-compaction for Pi: shows the worker each coming request, and stores its edits in Pi's session. It decides nothing.
 import shared, { type Json, type Link } from "../jev-compaction.ts"
-import { ACTIONS, type Changes, changesFor, entriesFor, reinstate, uncut, withChanges } from "./changes.ts"
+import { type Changes, changesFor, entriesFor, reinstate, uncut, withChanges } from "./changes.ts"
 import { callsOf, originalSteps, type Projected, slim, stepsOf, storedSteps } from "./steps.ts"
 
 const { connect, isOn, neverThrowing, originOf, RECALL } = shared
@@ -10,6 +10,7 @@ const COMMANDS = {
   status: "Show what was cut from this session, and why the last request was left alone",
   stats: "The same as /jev-status",
   cuts: "List this session's cuts, each with its id",
+  cut: "Make a deep cut at the next request",
   show: "Show what the model sees in place of a cut result: /jev-show ID",
   restore: "Send an original again, from the next request: /jev-restore ID, or /jev-restore all",
   refresh: "Cut what can be cut at the next request",
@@ -113,7 +114,7 @@ export default function jevCompaction(pi: Json) {
   }
 
   on("session_start", (_, ctx) => {
-    const hello = { host: "pi", actions: ACTIONS, directory: ctx.cwd, recall: isOffered() }
+    const hello = { host: "pi", directory: ctx.cwd, recall: isOffered() }
     link = connect(hello, (level, text) => tell(ctx, `${NAME}: ${text}`, level))
   })
 

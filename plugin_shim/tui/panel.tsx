@@ -129,6 +129,13 @@ async function take(terminal: Terminal, choice: Choice): Promise<boolean> {
   return hasChanged
 }
 
+/** `/jev-cut`. It calls no model either. */
+export async function cutNow(terminal: Terminal) {
+  const session = terminal.openSession()
+  if (session) await take(terminal, { title: NAME, run: ["refresh", "--deep", "--", session] })
+  else await tell(terminal, NAME, "Open a session first.")
+}
+
 /** `/jev`. It calls no model, and adds nothing to the conversation. */
 export async function openMenu(terminal: Terminal) {
   const { problem, choices } = await look(terminal, terminal.openSession() ?? "")

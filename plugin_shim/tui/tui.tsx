@@ -1,11 +1,14 @@
 // jev-compaction for opencode's terminal: puts the panel and /jev into 1.x (`tui`) and 2.x (`setup`).
 /** @jsxImportSource @opentui/solid */
-import { type Message, NAME, openMenu, Sidebar, type Terminal } from "./panel.tsx"
+import { cutNow, type Message, NAME, openMenu, Sidebar, type Terminal } from "./panel.tsx"
 
 // biome-ignore lint/suspicious/noExplicitAny: the host's objects have no types that we may import
 type Json = any
 
-const COMMAND = { id: "jev.cuts", slash: "jev", title: "See and restore cuts" }
+const COMMANDS = [
+  { id: "jev.cuts", slash: "jev", title: "See and restore cuts", action: openMenu },
+  { id: "jev.cut", slash: "jev-cut", title: "Make a deep cut at the next request", action: cutNow },
+]
 /** In 1.x this puts the panel just below the host's own count of the context. */
 const SIDEBAR_ORDER = 150
 
@@ -39,9 +42,10 @@ async function tui(api: Json) {
   }
   const sidebar_content = (_: Json, props: Json) => <Sidebar terminal={terminal} session={props.session_id} />
   api.slots.register({ order: SIDEBAR_ORDER, slots: { sidebar_content } })
-  const { id, slash, title } = COMMAND
-  const command = { name: id, slashName: slash, title, category: NAME, namespace: "palette" }
-  api.keymap.registerLayer({ commands: [{ ...command, run: () => void openMenu(terminal) }] })
+  const commands = COMMANDS.map(({ id, slash, title, action }) => {
+    return { name: id, slashName: slash, title, category: NAME, namespace: "palette", run: () => void action(terminal) }
+  })
+  api.keymap.registerLayer({ commands })
 }
 
 function setup(ctx: Json) {
@@ -73,10 +77,11 @@ function setup(ctx: Json) {
     append: "sidebar.content",
     render: (props: Json) => <Sidebar terminal={terminal} session={props.sessionID} />,
   })
-  const { id, slash, title } = COMMAND
-  const command = { id, slash: { name: slash }, title, group: NAME, palette: true, run: () => void openMenu(terminal) }
+  const commands = COMMANDS.map(({ id, slash, title, action }) => {
+    return { id, slash: { name: slash }, title, group: NAME, palette: true, run: () => void action(terminal) }
+  })
   // A layer of commands must belong to something that is drawn, and the slot `app` always is.
-  slot({ append: "app", render: () => void ctx.keymap.layer(() => ({ mode: "global", commands: [command] })) })
+  slot({ append: "app", render: () => void ctx.keymap.layer(() => ({ mode: "global", commands })) })
 }
 
 export default { id: "jev-compaction-panel", tui, setup }

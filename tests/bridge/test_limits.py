@@ -9,7 +9,7 @@ import zstandard
 from bridge.hosts.reading import DEEPEST
 from bridge.hosts.session_files import LARGEST_FILE, MOST_ITEMS, read_session
 from bridge.proxy.app import LARGEST_BODY
-from bridge.worker.frames import LARGEST_FRAME
+from bridge.worker.frames import LARGEST_FRAME, PROTOCOL
 from jev_transform.errors import InputError
 from tests.bridge.cli.running import run
 from tests.bridge.samples import SAMPLES
@@ -19,7 +19,7 @@ from tests.paths import ROOT
 from tests.plugin_shim.messages import chat, part, prompt, reply, tool
 
 MB = 2**20
-HELLO = b'{"id": 1, "type": "hello", "protocol": 1, "host": "opencode"}\n'
+HELLO = b'{"id": 1, "type": "hello", "protocol": %d, "host": "opencode"}\n' % PROTOCOL
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import zstandard
+
 
 @dataclass
 class Received:
@@ -30,12 +32,18 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        data = self.rfile.read(int(self.headers["Content-Length"]))
+        is_packed = self.headers["Content-Encoding"] == "zstd"
+        body = json.loads(zstandard.ZstdDecompressor().decompressobj().decompress(data) if is_packed else data)
         headers = {name.lower(): value for name, value in self.headers.items()}
         received = Received(self.path, headers, body, self.client_address[1])
         self.server.owner.received.append(received)
         with suppress(OSError):  # the client may have given up
             self._write(self.server.owner.respond(received))
+
+    def do_GET(self):
+        page = self.server.owner.pages.get(self.path.rpartition("/")[2])
+        self._write(Response(200, page) if page else Response(426 if self.headers["Upgrade"] else 404))
 
     def _write(self, response):
         body = json.dumps(response.body).encode() if isinstance(response.body, dict | list) else response.body or b""
@@ -67,6 +75,8 @@ class Server:
 
     def __init__(self):
         self.received = []
+        self.pages = {}
+        """What a GET is answered with, by the last part of its path."""
         self.closing = threading.Event()
         self._listener = _Listener(("127.0.0.1", 0), _Handler)
         self._listener.owner = self

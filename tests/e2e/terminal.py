@@ -55,6 +55,12 @@ class Terminal:
         os.write(self._pty, keys.encode())
         self.watch(0.2)
 
+    def enter(self, text):
+        """A key that follows at once would be taken for part of a paste."""
+        self.type(text)
+        self.watch(0.5)
+        self.type(ENTER)
+
     def watch(self, seconds):
         """Takes in all that the program draws in this time."""
         drawn, end = b"", time.monotonic() + seconds

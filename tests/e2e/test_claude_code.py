@@ -282,7 +282,7 @@ def test_copy_written_by_prune_can_be_resumed(claude, tmp_path):
 def test_installed_plugin_prunes_with_no_setting_and_uninstall_takes_it_away(claude):
     claude.options = []
     del claude.env["JEV_WORKER"], claude.env["JEV_PROVIDER"]
-    claude.command(WORKER, "install", "claude-code")
+    claude.command(WORKER, "install", "claude-code", "--plugin-only")
 
     _, after, _ = compact_after(claude, long_task(claude))
     claude.command(WORKER, "uninstall", "claude-code")

@@ -38,7 +38,7 @@ def test_a_warming_request_carries_the_cuts_of_the_last_request_and_makes_no_new
     assert history(last)[: len(history(requests[2]))] == history(requests[2])
     assert ["[jev: " in text for text in results(last)] == [True, False]
     assert opencode.ours("status", opencode.session)["requests"] == len(requests)
-    prunes = [frame for frame in map(json.loads, frames.read_text().splitlines()) if frame.get("occasion") == "request"]
+    prunes = [frame for frame in map(json.loads, frames.read_text().splitlines()) if frame.get("trigger") == "request"]
     told = read_second_model(json.dumps(prunes[-1]["model"]))
     assert told.cache_life_s == 3600 and 0 < told.warm_until <= prunes[-1]["now"]
     assert "made-up-model-key" not in frames.read_text()

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from bridge.hosts import setups
+from bridge.worker.frames import PROTOCOL
 from tests.doubles.model import Say, ScriptedModel
 from tests.e2e.opencode import FIRST, Opencode, results
 from tests.paths import DEMO, ROOT, SHIM, WORKER
@@ -50,7 +51,7 @@ def clone(tmp_path):
 def assert_prune_and_the_worker_run(home):
     program = home / ".local" / "bin" / "jev-compaction"
     assert json.loads(run(program, "prune", DEMO, "--json", cwd=home))["tokens_saved"] > 0
-    hello = json.dumps({"type": "hello", "id": 1, "protocol": 1, "host": "opencode"})
+    hello = json.dumps({"type": "hello", "id": 1, "protocol": PROTOCOL, "host": "opencode"})
     assert json.loads(run(program, "worker", input=f"{hello}\n", cwd=home).splitlines()[-1])["type"] == "ready"
 
 

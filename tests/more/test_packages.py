@@ -42,7 +42,7 @@ def check_pruning(host):
     assert cut(requests[-1]) and results(requests[-1])[-1] == results(requests[1])[0]
     assert "release" not in host.log
     findings = json.loads(host.cli("doctor", "--json"))["findings"]
-    assert any(each["subject"] == f"{host.name} shim" and "as a package" in each["text"] for each in findings)
+    assert any(each["subject"] == f"{host.name} plugin" and "as a package" in each["text"] for each in findings)
 
 
 def check_pi_lists_us(host):

@@ -98,8 +98,8 @@ def test_every_host_is_installed_checked_and_uninstalled(windows):
 
     findings = json.loads(windows.run(PROGRAM, "doctor", "--json"))["findings"]
     fine = {each["subject"]: each["text"] for each in findings if each["status"] == "ok"}
-    assert fine.keys() >= {f"{host} shim" for host in hosts}
-    assert fine["worker"].endswith("jev-compaction.exe starts and answers") and "AppData" in fine["state folder"]
+    assert fine.keys() >= {f"{host} plugin" for host in hosts}
+    assert fine["program"].endswith("jev-compaction.exe starts and answers") and "AppData" in fine["state folder"]
 
     windows.run(PROGRAM, "uninstall")
     assert patches.read_bytes() == own and not list(windows.home.glob(".*/**/*.ts"))

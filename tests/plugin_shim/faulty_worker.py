@@ -82,17 +82,13 @@ def write(frame):
         before_edits(frame)
         if due("edits what is not there"):
             frame = json.dumps({**value, "edits": [{"action": "remove", "message": 10**6}]}).encode() + b"\n"
-    if os.environ.get("WORKER_AGE") == "newer":
-        say(b'{"type": "progress", "share": 0.5}\n')
-        frame = json.dumps({**value, "protocol": frames.PROTOCOL + 1, "novelty": [1]}).encode() + b"\n"
     say(frame)
     if value["type"] == "edits" and due("never ends a line"):
         while True:
             say(b"x" * 2**20)
 
 
-if os.environ.get("WORKER_AGE") == "older":
-    frames.PROTOCOL -= 1
+frames.PROTOCOL += int(os.environ.get("PROTOCOL_STEP", 0))
 if CLOCK.exists():
     ahead_s, real_time = float(CLOCK.read_text()), time.time
     time.time = lambda: real_time() + ahead_s

@@ -41,17 +41,6 @@ def test_every_value_in_a_released_settings_file_is_taken(release):
     assert [field for field in fields if getattr(settings, field) == getattr(Settings(), field)] == []
 
 
-@every_release
-def test_a_released_shim_is_served_and_asks_once_to_be_installed_again(start, release):
-    host, history = start(shim=release / "jev-compaction.ts"), conversation()
-    sent = host.request(history)
-    assert host.request(history) == sent and host.recall(cut_ids(sent)[0]) == output("job0")
-    host.call("delete", session="one")
-    [warning] = host.warnings
-    assert host.rows() == set() and "Run `jev-compaction install opencode`" in warning
-    assert ("has no write guard" in warning) == (release.name == "0.1.0")
-
-
 def test_a_shim_from_another_release_says_so_once_though_its_worker_restarts(start, tmp_path):
     older = tmp_path / SHIM.name
     older.write_text(SHIM.read_text().replace('RELEASE = "', 'RELEASE = "0.0.'))

@@ -57,17 +57,12 @@ def test_an_idle_worker_that_never_ends_its_line_is_stopped_before_it_fills_the_
     assert host.request(history) == before
 
 
-def test_a_newer_worker_with_frames_and_fields_of_its_own_is_understood(start):
-    host = start({"WORKER_AGE": "newer"}, faulty=True)
-    assert len(cut_ids(host.request(conversation()))) == 8
-    assert host.warnings == []
-
-
-def test_an_older_worker_changes_nothing_and_asks_once_for_an_upgrade(start):
-    host, history = start({"WORKER_AGE": "older"}, faulty=True), conversation()
+@pytest.mark.parametrize("step", ["-1", "1"])
+def test_a_worker_of_another_protocol_changes_nothing_and_warns_once_with_the_command(start, step):
+    host, history = start({"PROTOCOL_STEP": step}, faulty=True), conversation()
     assert [host.request(history), host.request(history)] == [history, history]
     [warning] = host.warnings
-    assert "newer than this worker. Upgrade" in warning
+    assert "`jev-compaction install opencode`" in warning
 
 
 def test_a_worker_that_keeps_dying_is_started_ever_more_rarely_and_used_again_once_it_is_mended(start, tmp_path):

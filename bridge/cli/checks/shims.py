@@ -31,20 +31,20 @@ def check_shims(*, can_launch: bool) -> Iterator[Finding]:
             yield Finding("ok", name, f"version {version}, at {program}")
         elif places:
             yield Finding("note", name, f"`{setup.program}` is not on PATH, so its version is unknown")
-        yield from (Finding("ok", f"{name} shim", f"installed as a package, at {path}") for path in packages[name])
+        yield from (Finding("ok", f"{name} plugin", f"installed as a package, at {path}") for path in packages[name])
         if packages[name] and None in places:
             text, fix = "installed both as a package and as a copy", f"Run `jev-compaction uninstall {name}`."
-            yield Finding("problem", f"{name} shim", text, fix)
+            yield Finding("problem", f"{name} plugin", text, fix)
         if program and has_any and not (places or packages[name]):
-            yield Finding("note", f"{name} shim", "none is installed", f"Run `jev-compaction install {name}`.")
-        yield from _check_copies(name, "shim", setup, places)
+            yield Finding("note", f"{name} plugin", "none is installed", f"Run `jev-compaction install {name}`.")
+        yield from _check_copies(name, "plugin", setup, places)
         if name == "opencode":
             yield from _check_panel(places, version)
             yield from _check_usual_folder(setup)
     if not has_any:
         fix = f"Run `jev-compaction install HOST`, where HOST is one of {', '.join(setups())}."
         status: Status = "note" if can_launch else "problem"
-        yield Finding(status, "shim", "no shim is installed, for this user or in this folder", fix)
+        yield Finding(status, "plugin", "no plugin is installed, for this user or in this folder", fix)
     recorded = [recorded_worker(setups()[name], place) for name, places in installed.items() for place in places]
     recorded += [""] if any(packages.values()) else []  # A package has no worker's path written into it.
     yield from map(_check_worker, dict.fromkeys(map(_worker_for, recorded or [str(own_worker())])))
@@ -55,7 +55,7 @@ def _check_usual_folder(setup: Setup) -> Iterator[Finding]:
     if usual not in setup.files(None) and usual.exists():
         text = f"OPENCODE_CONFIG_DIR is set, so opencode 2.x does not load {usual}, and 1.x loads it beside any other"
         fix = "Run `jev-compaction uninstall opencode`, and then `jev-compaction install`."
-        yield Finding("problem", "opencode shim", text, fix)
+        yield Finding("problem", "opencode plugin", text, fix)
 
 
 def _check_panel(places_with_shim: list[Path | None], version: str) -> Iterator[Finding]:
@@ -109,12 +109,12 @@ def _check_worker(path: str) -> Finding:
     if os.environ.get("JEV_WORKER", "").strip():
         fix = f"Unset JEV_WORKER, or set it to {own_worker()}."
     else:
-        fix = "Run `jev-compaction install`, which writes this program's path into the shim."
+        fix = "Run `jev-compaction install`, which writes this program's path into the plugin."
     if not path:
-        return Finding("problem", "worker", "the shim finds no worker on PATH or in ~/.local/bin", fix)
+        return Finding("problem", "program", "the plugin finds no jev-compaction on PATH or in ~/.local/bin", fix)
     if fault := _fault_of(path):
-        return Finding("problem", "worker", f"{path} {fault}", fix)
-    return Finding("ok", "worker", f"{path} starts and answers")
+        return Finding("problem", "program", f"{path} {fault}", fix)
+    return Finding("ok", "program", f"{path} starts and answers")
 
 
 def _fault_of(path: str) -> str:
@@ -130,5 +130,5 @@ def _fault_of(path: str) -> str:
         msgspec.json.decode(done.stdout, type=frames.Ready)
     except (msgspec.DecodeError, UnicodeDecodeError):
         last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        return f"does not answer as a worker (exit status {done.returncode}) {last_words}".strip()
+        return f"does not answer as jev-compaction (exit status {done.returncode}) {last_words}".strip()
     return ""

@@ -267,7 +267,6 @@ HOST = Host(
     SETUP,
     page=PageSize(bytes=PAGE_BYTES, lines=PAGE_BYTES),
     dialect=DSH,
-    advice="DeepSeek Harness gets this result after `jev-compaction install dsh`.",
     session_files=lambda: home_folder().glob("sessions/*/*/session.v4.jsonl*"),
     read_settings=read_settings,
 )

@@ -14,7 +14,6 @@ from jev_transform.sessions.cuts import Abilities, Action, Edit
 from jev_transform.transcript.calls import make_call
 from jev_transform.transcript.messages import Call, Media, Message, Status, Usage
 
-ADVICE = "opencode gets this result after `jev-compaction install`."
 UNDERSTOOD_PARTS = frozenset({"text", "reasoning", "tool", "step-start", "step-finish", "patch", "snapshot"})
 NOT_MEDIA = ("text/plain", "application/x-directory")
 """The host sends an attached file of these types as text, in a part of its own."""
@@ -50,8 +49,7 @@ class _State(Struct):
     input: Any = None
     output: str = ""
     error: str = ""
-    attachments: list[_Attachment | int] | None = None
-    """Released shims send a number for each."""
+    attachments: list[_Attachment] | None = None
     metadata: _ToolMetadata | None = None
     time: _Time = msgspec.field(default_factory=_Time)
 
@@ -170,7 +168,7 @@ def _call(part: _Part, unclear: bool) -> Call:
         status,
         result,
         attachments=len(state.attachments or ()),
-        media=tuple(each.media() for each in state.attachments or () if isinstance(each, _Attachment)),
+        media=tuple(each.media() for each in state.attachments or ()),
         time=None if state.time.start is None else int(state.time.start),
         carries_rules=bool(metadata.loaded),
         cleared=bool(state.time.compacted) and not unclear,
@@ -206,4 +204,4 @@ def _with_result(state: dict[str, Any], text: str) -> dict[str, Any]:
     return {**state, "error": text}
 
 
-HOST = Host(Abilities(), read_message, read_first_model, read_recording, SETUP, OPENCODE, ADVICE)
+HOST = Host(Abilities(), read_message, read_first_model, read_recording, SETUP, OPENCODE)

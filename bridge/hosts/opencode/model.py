@@ -62,8 +62,6 @@ class _Record(Struct, frozen=True, rename="camel"):
     origin: str = ""
     version: str = ""
     """The host's."""
-    drops_stale_thinking: bool = False
-    """Released shims work this out themselves, in place of sending `sdk` and `version`."""
     compaction: CompactionConfig = CompactionConfig()
     """1.x tells a plugin these settings."""
     directory: str = ""
@@ -134,7 +132,7 @@ def _neutral(record: _Record, limit: float) -> Model:
         window=int(record.limit.context),
         tier_start=int(tier_start),
         tier_factor=tier_factor,
-        drops_stale_thinking=drops or record.drops_stale_thinking,
+        drops_stale_thinking=drops,
         cache_life_s=seconds_in(record.cache_ttl),
         on_loopback=is_loopback(record.origin),
         warm_until=record.warmed_at,

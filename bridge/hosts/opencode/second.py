@@ -206,5 +206,4 @@ HOST = Host(
     read_recording,
     None,
     OPENCODE,
-    first.ADVICE,
 )

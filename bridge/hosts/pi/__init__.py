@@ -241,7 +241,6 @@ HOST = Host(
     read_recording,
     SETUP,
     dialect=PI,
-    advice="Pi gets this result after `jev-compaction install pi`.",
     session_files=lambda: own_folder().glob("sessions/*/*.jsonl"),
     read_settings=read_settings,
 )

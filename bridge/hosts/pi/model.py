@@ -47,8 +47,6 @@ class _Model(Struct, rename="camel"):
     selected: str = ""
     """The model that the user chose. It differs from this one if it only routes to others."""
     compaction: _Compaction = field(default_factory=_Compaction)
-    limit: int | None = None
-    """The first release's shim worked the limit out by itself."""
 
 
 _decoder = msgspec.json.Decoder[_Model | None](_Model | None)
@@ -63,7 +61,7 @@ def read_model(raw: Raw) -> Model:
         input_price=cost.input,
         cache_read_price=cost.cache_read,
         cache_write_price=cost.cache_write,
-        context_limit=max(0, _limit(model) if model.limit is None else model.limit),
+        context_limit=max(0, _limit(model)),
         window=model.context_window,
         tier_start=tier.input_tokens_above if cost.input else 0,
         tier_factor=tier.input / cost.input if cost.input else 0,

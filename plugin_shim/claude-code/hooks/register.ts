@@ -1,7 +1,6 @@
 // jev-compaction for Claude Code: offers the worker's pruned history in place of a summary. It decides nothing.
 // A plugin has no Node API here, so this cannot share the other shims' link to the worker.
 import {
-  ACTIONS,
   edited,
   foldersOf,
   holdsMarker,
@@ -20,7 +19,7 @@ import {
 const INSTALLED_WORKER = ""
 
 const RELEASE = "0.2.0"
-const PROTOCOL = 2
+const PROTOCOL = 3
 const DEADLINE_MS = 4000
 /** Until its first answer Python may still be compiling our modules, with a virus scanner reading each. */
 const COLD_START_MS = 20_000
@@ -40,8 +39,9 @@ const FOR_SUMMARY = "End the summary by saying that the jev_recall tool can sear
 const COMMANDS = [
   { name: "jev-status", description: "Show what jev-compaction has saved in this session" },
   { name: "jev-cuts", description: "List the results that were cut from this session" },
+  { name: "jev-cut", description: "Make a deep cut now" },
   { name: "jev-show", description: "Show what the model sees in place of a result", argumentHint: "ID" },
-  { name: "jev-restore", description: "Bring a cut result back at the next /compact", argumentHint: "ID|all" },
+  { name: "jev-restore", description: "Bring a cut result back", argumentHint: "ID|all" },
   { name: "jev-on", description: "Resume new cuts" },
   { name: "jev-off", description: "Stop new cuts everywhere; those already made stay" },
 ]
@@ -119,7 +119,7 @@ async function startWorker($: Json): Promise<[Worker, Json]> {
   // A project's own Python files must stay out of the worker.
   const env = { PYTHONPATH: "", PYTHONHOME: "", PYTHONSAFEPATH: "1" }
   const { token } = await $.process.open({ argv: [await workerPath($), "worker"], env })
-  const hello = { type: "hello", protocol: PROTOCOL, host: "claude-code", actions: ACTIONS, version, directory }
+  const hello = { type: "hello", protocol: PROTOCOL, host: "claude-code", version, directory }
   return [
     { token, frames: framesFrom($, token), lastId: 0 },
     { ...hello, release: RELEASE, installed: Boolean(INSTALLED_WORKER), recall: true },
@@ -211,6 +211,8 @@ function askGuard($: Json, frame: Json): Promise<Json> {
 /** What the hooks learn in passing, and the host does not tell when it is asked. */
 const seen = {
   title: "",
+  /** The user has asked for a deep cut with /jev-cut. */
+  wantsDeep: false,
   /** The tools that need no guard. */
   unguarded: [RECALL_TOOL],
   /** The tools that need one only if `mayWrite` is found in their command. */
@@ -272,11 +274,12 @@ async function compact($: Json, e: Json, next: Json) {
   const request = await $.session.messages({ as: "api", agentId: e.agentId })
   const items = await itemsOf($, steps, request)
   // A user who gives instructions wants a summary. The worker still has to store what that will drop.
-  const occasion = e.trigger === "manual" && e.instructions ? "summary" : "full"
-  const { edits, restores } = await prune($, e, items, { occasion, ...(await factsOf($, e)) })
+  const trigger = e.trigger === "manual" && e.instructions ? "summary" : seen.wantsDeep ? "deep" : "full"
+  seen.wantsDeep = false
+  const { edits, restores } = await prune($, e, items, { trigger, ...(await factsOf($, e)) })
   // A restore alone is enough for `/compact`, but it makes no room in a context that is full.
   const isEnough = restores.length ? e.trigger === "manual" || edits.some(({ text }: Json) => text) : edits.length
-  if (isEnough && occasion === "full")
+  if (isEnough && trigger !== "summary")
     return { messages: edited(e.messages, steps, plainResults(request), [...edits, ...restores]) }
   if (!(await hasRecall($, e))) return next(e)
   return next({ ...e, instructions: [e.instructions, FOR_SUMMARY].filter(Boolean).join("\n") })
@@ -288,7 +291,7 @@ async function shape($: Json, e: Json, next: Json) {
   const use = rows.flatMap((row: Json) => row.toolUses).findLast((use: Json) => use.tool_use_id === result.tool_use_id)
   if (!use) return next(e)
   const step = { role: "assistant", content: [useBlock(use), result] }
-  const [edit] = (await prune($, e, [step], { occasion: "arrival" })).edits
+  const [edit] = (await prune($, e, [step], { trigger: "arrival" })).edits
   return next(edit ? { ...e, message: { ...e.message, content: [{ ...result, content: edit.text }, ...rest] } } : e)
 }
 
@@ -343,20 +346,49 @@ function notePrompt(_: Json, e: Json, next: Json) {
   return next(e)
 }
 
-async function runCommand($: Json, e: Json) {
-  const name = e.command.replace("jev-", "")
-  const reply = await ask($, { type: "command", name, argument: e.args, session: await sessionOf($, {}) })
-  return {
-    text: reply?.text ?? "The worker is not running. `jev-compaction doctor` says why.",
-    isTextDisplayOnly: true,
+/** The URL of the proxy that this client's requests go through, if it is ours. */
+async function proxyOf($: Json): Promise<string | undefined> {
+  const url = await $.env.get("JEV_COMPACTION_PROXY")
+  return url && url === (await $.env.get("ANTHROPIC_BASE_URL")) ? url : undefined
+}
+
+async function answerTo($: Json, { command, args }: Json): Promise<string | undefined> {
+  const [session, proxy] = [await sessionOf($, {}), await proxyOf($)]
+  if (proxy) {
+    const headers = { authorization: `Bearer ${await $.env.get("JEV_COMPACTION_SECRET")}` }
+    const body = JSON.stringify({
+      hook_event_name: "UserPromptSubmit",
+      session_id: session,
+      prompt: `${command} ${args}`,
+    })
+    const response = await $.http.fetch(`${proxy}.jev/hook`, { method: "POST", headers, body })
+    return JSON.parse(response.text).reason ?? `/${command} does not take that argument.`
   }
+  if (command !== "jev-cut")
+    return (await ask($, { type: "command", name: command.replace("jev-", ""), argument: args, session }))?.text
+  seen.wantsDeep = true
+  return "The old steps will be folded at the next compaction. Run /compact to start one."
+}
+
+async function runCommand($: Json, e: Json) {
+  const text = await answerTo($, e).catch(() => undefined)
+  return { text: text ?? "jev-compaction gave no answer. `jev-compaction doctor` says why.", isTextDisplayOnly: true }
 }
 
 export function register(on: Json) {
   on("session.start", async ($: Json, e: Json, next: Json) => {
     if (/^\s*(1|true|yes|on)\s*$/i.test((await $.env.get("JEV_COMPACTION_DISABLED")) ?? "")) return next(e)
-    const ready = await ask($)
+    // Behind our proxy, which has its own markers and recall, only the commands are the plugin's.
+    const isBehindProxy = Boolean(await proxyOf($))
+    const ready = isBehindProxy ? undefined : await ask($)
     if (ready?.disabled) return next(e)
+    on(
+      "command.run",
+      { command: ["jev-status", "jev-cuts", "jev-cut", "jev-show", "jev-restore", "jev-on", "jev-off"] },
+      runCommand,
+    )
+    for (const each of COMMANDS) await $.command.register(each)
+    if (isBehindProxy) return next(e)
     seen.unguarded.push(...(ready?.unguarded ?? []))
     if (ready?.shells) Object.assign(seen, { shells: ready.shells, mayWrite: new RegExp(ready.may_write, "i") })
     on("session.compact", compact)
@@ -364,14 +396,8 @@ export function register(on: Json) {
     on("tool.call", guard)
     on("tool.offer", { for: "list" }, noteOffer)
     on("classic.UserPromptSubmit", notePrompt)
-    on(
-      "command.run",
-      { command: ["jev-status", "jev-cuts", "jev-show", "jev-restore", "jev-on", "jev-off"] },
-      runCommand,
-    )
     if (ready?.shapes) on("session.append", { door: "tool-result" }, shape)
     await $.tool.register(RECALL)
-    for (const each of COMMANDS) await $.command.register(each)
     return next(e)
   })
 }

@@ -84,8 +84,6 @@ export const useBlock = ({ tool_use_id, tool, input }: Json) => ({
   input,
 })
 
-export const ACTIONS = ["shape", "truncate", "drop_reasoning", "drop_message", "restore"]
-
 /** Rows that keep their handle stay whole. The results of a step with a cut become one new row. */
 export function edited(rows: Json[], steps: Step[], sent: Map<string, string>, edits: (Edit | Restore)[]): Json[] {
   const changes = new Map<Json, Json[]>()

@@ -60,7 +60,7 @@ def test_a_fresh_installation_has_no_problem_and_trying_its_worker_is_not_taken_
     doctor()
     found = doctor()
     assert found["problem"] == []
-    assert has(found["ok"], "worker", str(WORKER))
+    assert has(found["ok"], "program", str(WORKER))
     assert has(found["ok"], "judge: local")
     assert has(found["note"], "requests: none has reached us")
 
@@ -68,7 +68,7 @@ def test_a_fresh_installation_has_no_problem_and_trying_its_worker_is_not_taken_
 def test_no_shim_is_named_with_its_fix(doctor, shim):
     shim.unlink()
     [problem] = doctor()["problem"]
-    assert has([problem], "no shim", "jev-compaction install")
+    assert has([problem], "no plugin", "jev-compaction install")
 
 
 @pytest.mark.parametrize("way", ["serve", "langchain"])
@@ -101,7 +101,7 @@ def test_a_second_copy_in_the_project_is_noted(doctor):
 def test_a_plain_copy_has_no_worker_until_one_is_on_path(doctor, shim):
     shim.write_bytes(SHIM.read_bytes())
     [problem] = doctor()["problem"]
-    assert has([problem], "no worker", "jev-compaction install")
+    assert has([problem], "no jev-compaction", "jev-compaction install")
     assert doctor(PATH=WORKER.parent)["problem"] == []
 
 
@@ -292,4 +292,4 @@ def test_a_client_that_run_cannot_start_is_noted(doctor, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "codex").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "bin" / "codex").chmod(0o700)
-    assert has(doctor()["note"], "run codex: would not start", "upgrade it")
+    assert has(doctor()["note"], "run codex: would go without the proxy", "upgrade it")

@@ -117,7 +117,7 @@ def test_uninstall_takes_every_hosts_shim_and_leaves_the_settings(capsys):
     assert settings_path().exists()
     capsys.readouterr()
     assert dispatch(["uninstall"]) == 0
-    assert "No shim" in capsys.readouterr().out
+    assert "Nothing of ours" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -217,6 +217,6 @@ def test_opencodes_own_config_folder_is_followed_and_a_copy_in_the_usual_one_is_
     assert "No problem" in said("doctor")
 
 
-def test_installing_for_claude_code_says_when_the_plugin_acts_and_that_run_exists(said):
-    printed = said("install", "claude-code")
-    assert "only at a compaction" in printed and "`jev-compaction run claude`" in printed
+def test_installing_for_claude_code_says_when_the_plugin_acts_and_that_the_launcher_exists(said):
+    printed = said("install", "claude-code", "--plugin-only")
+    assert "only at a compaction" in printed and "`jev-compaction install claude`" in printed

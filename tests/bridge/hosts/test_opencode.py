@@ -70,7 +70,6 @@ def test_a_reply_has_its_folder_and_each_attachment_its_type_and_size():
     message["info"]["path"] = {"cwd": "/project/api"}
     assert read(message).directory == "/project/api"
     assert read(message).calls[0].media == (Media("application/pdf", 900), Media("image/png", 70))
-    assert read(reply(tool(attachments=[1, 1]))).calls[0].attachments == 2, "as a released shim sends them"
     files = [{"type": "file", "mime": mime, "url": "x" * 50} for mime in ("image/png", "text/plain")]
     assert read(PROMPT | {"parts": files}).media == (Media("image/png", 50),)
 

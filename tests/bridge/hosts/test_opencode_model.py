@@ -87,7 +87,6 @@ def test_the_first_dearer_price_tier_is_read_in_each_form(cost, tier):
         ({"sdk": "@ai-sdk/anthropic", "version": "1.3.2"}, False),
         ({"sdk": "@ai-sdk/anthropic", "version": "local"}, False),
         ({"sdk": "@openrouter/ai-sdk-provider", "version": "1.19.5"}, False),
-        ({"dropsStaleThinking": True}, True),
     ],
 )
 def test_stale_thinking_is_dropped_only_on_the_routes_where_the_host_asks_for_that(record, drops):

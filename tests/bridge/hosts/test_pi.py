@@ -150,7 +150,7 @@ def test_a_damaged_file_ends_in_one_of_our_errors_or_can_be_pruned():
 
 def test_the_model_has_pis_prices_and_limit():
     cost = {"input": 5, "output": 25, "cacheRead": 0.5, "cacheWrite": 6.25}
-    record = {"provider": "p", "id": "m", "api": "anthropic-messages", "cost": cost, "limit": 183_616}
+    record = {"provider": "p", "id": "m", "api": "anthropic-messages", "cost": cost, "contextWindow": 200_000}
     model = pi.read_model(json.dumps({**record, "supportsMidConvoEffort": True}))
     assert (model.id, model.input_price, model.cache_read_price, model.cache_write_price) == ("p/m", 5, 0.5, 6.25)
     assert (model.context_limit, model.drops_stale_thinking) == (183_616, True)

@@ -10,11 +10,11 @@ from tests.paths import WORKER
 
 
 @contextmanager
-def serve(upstream, **variables):
+def serve(upstream, *options, **variables):
     """Gives the base URL, with the process as its `process`."""
     env = {"HOME": os.environ["HOME"], "PATH": os.defpath, **variables}
     with subprocess.Popen(
-        [WORKER, "serve", "--upstream", upstream], env=env, stdout=subprocess.PIPE, text=True
+        [WORKER, "serve", "--upstream", upstream, *options], env=env, stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             url = Url(process.stdout.readline().strip())

@@ -18,8 +18,9 @@ from tests.paths import WORKER
 from tests.plugin_shim.driver import MODEL, wait_until
 
 MESSAGES = SAMPLES["opencode"][0]["messages"]
-HELLO = {"id": 1, "type": "hello", "protocol": 1, "host": "opencode", "directory": "/project", "recall": True}
-PRUNE = {"id": 2, "type": "prune", "session": "s", "base": 0, "now": 5, "used": 100, "occasion": "forced"}
+HELLO = {"id": 1, "type": "hello", "protocol": frames.PROTOCOL, "host": "opencode"}
+HELLO |= {"directory": "/project", "recall": True}
+PRUNE = {"id": 2, "type": "prune", "session": "s", "base": 0, "now": 5, "used": 100, "trigger": "forced"}
 PRUNE |= {"length": len(MESSAGES), "changed": [*map(list, enumerate(MESSAGES))], "model": {"id": "p/m", **MODEL}}
 OTHERS = [
     {"id": 3, "type": "recall", "session": "s", "query": "line", "messages": MESSAGES[:2]},
@@ -47,7 +48,7 @@ def replies_to(*lines):
 
 
 def test_edits_that_have_not_changed_are_not_sent_again():
-    _, first, second = replies_to(HELLO, PRUNE, PRUNE | {"id": 3, "base": 2, "changed": [], "occasion": "request"})
+    _, first, second = replies_to(HELLO, PRUNE, PRUNE | {"id": 3, "base": 2, "changed": [], "trigger": "request"})
     assert first["edits"] and second["edits"] is None
 
 

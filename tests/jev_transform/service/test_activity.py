@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from bridge.worker.answering import Worker
+from bridge.worker.frames import PROTOCOL
 from jev_transform.config.environment import state_folder
 from jev_transform.service.activity import MIGRATIONS, Activity
 from jev_transform.service.process import service
@@ -64,5 +65,5 @@ def tidy_in_a_worker():
     """Returns the number of steps."""
     service(0)  # Asking for another one lets go of the last, as a new process would.
     worker = Worker(lambda _: None)
-    worker.accept(b'{"type": "hello", "protocol": 2, "host": "opencode"}')
+    worker.accept(b'{"type": "hello", "protocol": %d, "host": "opencode"}' % PROTOCOL)
     return 1 + len(list(iter(service(PATIENCE_MS).tidy, False)))

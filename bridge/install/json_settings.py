@@ -1,4 +1,4 @@
-"""Adds one entry to a list of plugins in a JSON file with comments, and takes it out again.
+"""Adds a setting, or one entry of a list, to a JSON file with comments, and takes it out again.
 
 The file is the user's, so it is never parsed and dumped: only our own characters are put in or taken out. A list
 or a file that we had to create is spelt in a way of its own, so that we know to take that out too.
@@ -6,11 +6,17 @@ or a file that we had to create is spelt in a way of its own, so that we know to
 
 import json
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
+
+from bridge.hosts.user_files import read_text, write_text
+from jev_transform.errors import InputError
 
 _COMMENT = r"//[^\r\n]*+|/\*.*?\*/"
 _PIECE = re.compile(rf'[\s\ufeff]++|{_COMMENT}|(?P<token>"(?:[^"\\\n]|\\.)*+"|[\w.+-]++|.)', re.DOTALL)
 _LINE_BREAK = re.compile(r"[ \t]*+\r?\n[ \t]*+")
+_OWN_FILE, _OWN_OBJECT = "{{\n  {}\n}}\n", "\n{{ {} }}\n"
 
 
 class _Token(NamedTuple):
@@ -29,34 +35,21 @@ def has_entry(text: str, key: str, entry: str) -> bool:
 
 def with_entry(text: str | None, key: str, entry: str) -> str:
     """Returns the file's text with the entry. `text` is None for no file. Raises `ValueError` for bad JSON."""
-    if text is None:
-        return _own_file(key, entry)
+    if not text or key not in _settings(tokens := _tokens(text)):
+        return with_member(text, key, [entry])
     if has_entry(text, key, entry):
         return text
-    tokens = _tokens(text)
-    if not tokens:
-        return text + _own_object(key, entry)
-    if opening := _list_in(tokens, key):
-        return _put_first(text, tokens, opening, json.dumps(entry))
-    if key in _settings(tokens):
-        raise ValueError(f'"{key}" is not a list')
-    return _put_first(text, tokens, 0, _own_list(key, entry))
+    return _put_first(text, tokens, _list_in(tokens, key), json.dumps(entry))
 
 
 def without_entry(text: str, key: str, entry: str) -> str | None:
     """Returns the text without the entry, or None if the whole file was ours. Raises `ValueError` for bad JSON."""
-    if text == _own_file(key, entry):
-        return None
     if not has_entry(text, key, entry):
         return text
-    if text.endswith(_own_object(key, entry)):
-        return text.removesuffix(_own_object(key, entry))
     tokens = _tokens(text)
     opening = _list_in(tokens, key)
-    if not opening:
-        raise ValueError(f'"{key}" is not a list')
-    if text.startswith(_own_list(key, entry), tokens[opening - 2].start):
-        return _taken_out(text, tokens, opening - 2, opening + 2)
+    if text.startswith(_own_member(key, [entry]), tokens[opening - 2].start):
+        return without_member(text, key, [entry])
     found = next(at for at in range(opening, len(tokens)) if tokens[at].text.replace("\\/", "/") == json.dumps(entry))
     # An entry with options reaches from the bracket before it to the bracket after it.
     first = next(at for at in range(found, 0, -1) if tokens[at].depth == 2)
@@ -64,16 +57,45 @@ def without_entry(text: str, key: str, entry: str) -> str | None:
     return without_entry(_taken_out(text, tokens, first, last), key, entry)
 
 
-def _own_list(key: str, entry: str) -> str:
-    return f"{json.dumps(key)}: [ {json.dumps(entry)} ]"
+def with_member(text: str | None, key: str, value: str | list[str]) -> str:
+    """Raises `ValueError` for bad JSON, and if the user has given the key another value."""
+    member = _own_member(key, value)
+    if text is None:
+        return _OWN_FILE.format(member)
+    if not (tokens := _tokens(text)):
+        return text + _OWN_OBJECT.format(member)
+    if (settings := _settings(tokens)).get(key, value) != value:
+        raise ValueError(f'"{key}" has a value of your own')
+    return text if key in settings else _put_first(text, tokens, 0, member)
 
 
-def _own_object(key: str, entry: str) -> str:
-    return f"\n{{ {_own_list(key, entry)} }}\n"
+def without_member(text: str, key: str, value: str | list[str]) -> str | None:
+    member, tokens = _own_member(key, value), _tokens(text)
+    if text == _OWN_FILE.format(member):
+        return None
+    if text.endswith(_OWN_OBJECT.format(member)):
+        return text.removesuffix(_OWN_OBJECT.format(member))
+    if _settings(tokens).get(key) != value:
+        return text
+    at = _value_in(tokens, key)
+    return _taken_out(text, tokens, at - 2, at + 2 * isinstance(value, list))
 
 
-def _own_file(key: str, entry: str) -> str:
-    return f"{{\n  {_own_list(key, entry)}\n}}\n"
+def edit_file(path: Path, change: Callable[[str | None], str | None], by_hand: str) -> None:
+    """Raises `InputError` if the file cannot be changed. `by_hand` says what the user can do then."""
+    try:
+        changed = change(read_text(path) if path.exists() else None)
+        if changed is None and not path.is_symlink():
+            path.unlink()
+        else:
+            write_text(path, "{}\n" if changed is None else changed)
+    except (ValueError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"{path} is left as it is: {cause}. {by_hand} yourself, or mend it and try again.") from None
+
+
+def _own_member(key: str, value: str | list[str]) -> str:
+    return f"{json.dumps(key)}: " + (json.dumps(value) if isinstance(value, str) else f"[ {json.dumps(value[0])} ]")
 
 
 def _tokens(text: str) -> list[_Token]:
@@ -98,14 +120,18 @@ def _settings(tokens: list[_Token]) -> dict[str, object]:
     return settings
 
 
-def _list_in(tokens: list[_Token], key: str) -> int | None:
-    """The place of the bracket that opens the key's list. Of a repeated key, the last one counts."""
-    values = [
-        at + 2
-        for at, token in enumerate(tokens)
-        if token.depth == 1 and token.text == json.dumps(key) and tokens[at + 1].text == ":"
-    ]
-    return values[-1] if values and tokens[values[-1]].text == "[" else None
+def _value_in(tokens: list[_Token], key: str) -> int:
+    """Returns the place at which the key's value begins. Of a repeated key, the last one counts."""
+    name = json.dumps(key)
+    return max(
+        at + 2 for at, each in enumerate(tokens) if (each.depth, each.text) == (1, name) and tokens[at + 1].text == ":"
+    )
+
+
+def _list_in(tokens: list[_Token], key: str) -> int:
+    if tokens[opening := _value_in(tokens, key)].text != "[":
+        raise ValueError(f'"{key}" is not a list')
+    return opening
 
 
 def _put_first(text: str, tokens: list[_Token], opening: int, item: str) -> str:

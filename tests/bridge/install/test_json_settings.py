@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.install.plugin_list import has_entry, with_entry, without_entry
+from bridge.install.json_settings import has_entry, with_entry, without_entry
 
 ENTRY = "./plugins/ours"
 AS_PEOPLE_SAVE_IT = [
