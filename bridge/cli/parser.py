@@ -9,6 +9,7 @@ from bridge.cli.terminal import complain, is_closed_pipe
 from jev_transform.errors import CompactionError
 
 COMMANDS = {
+    "replay": "replay",
     **dict.fromkeys(["install", "uninstall"], "install"),
     **{name: name for name in ("doctor", "status")},
     **dict.fromkeys(["show", "restore", "log"], "cuts"),
@@ -16,7 +17,7 @@ COMMANDS = {
     "forget": "forget",
     **dict.fromkeys(["run", "serve"], "proxy"),
     **dict.fromkeys(["on", "off", "refresh"], "switches"),
-    **{name: name for name in ("prune", "replay", "panel")},
+    **{name: name for name in ("prune", "panel")},
 }
 """The module that has each command's `configure_NAME(parser)` and `NAME_command(arguments)`."""
 HIDDEN = {"panel"}

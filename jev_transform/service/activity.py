@@ -61,7 +61,8 @@ _BATCHES = (
     "ALTER TABLE sessions ADD gain REAL NOT NULL DEFAULT 0",
     "ALTER TABLE sessions ADD estimate REAL NOT NULL DEFAULT 0",
     """CREATE TABLE batches (
-        session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE, length INTEGER NOT NULL, at REAL NOT NULL,
+        session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE, length INTEGER NOT NULL,
+        had_usage INTEGER NOT NULL, at REAL NOT NULL,
         request INTEGER NOT NULL, before INTEGER NOT NULL, after INTEGER NOT NULL, reason TEXT NOT NULL,
         PRIMARY KEY (session, request))""",
 )
@@ -232,11 +233,12 @@ class Activity:
             db.execute(_NEW_SESSION, [session, host])
             query = "SELECT requests, hidden, estimate, summaries_in_history FROM sessions WHERE id = ?"
             requests, hidden, estimate, summaries = db.execute(query, [session]).fetchone()
-            missed = _correct_last_batch(db, session, requests, messages)
+            usage = next((each.usage for each in reversed(messages) if each.role == "assistant"), None)
+            missed = _correct_last_batch(db, session, requests, len(messages), usage.prompt) if usage else 0
             if outcome.freed:
                 sizes = (outcome.used + outcome.freed, outcome.used)
-                batch = (len(messages), values["seen"], requests + 1, *sizes, str(outcome.reason))
-                db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", [session, *batch])
+                batch = (len(messages), bool(usage), values["seen"], requests + 1, *sizes, str(outcome.reason))
+                db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [session, *batch])
             averted = _newly_averted(outcome, summaries)
             saving = outcome.saving + averted * outcome.summary_cost
             dollars = saving * model.input_price / 1e6 if model.input_price else None
@@ -330,18 +332,20 @@ def _session_in(row: tuple[Any, ...]) -> SessionActivity:
     return convert(values | {"assumed": json.loads(values["assumed"])}, SessionActivity, strict=False)
 
 
-def _correct_last_batch(db: sqlite3.Connection, session: str, request: int, messages: Sequence[Message]) -> int:
+def _correct_last_batch(db: sqlite3.Connection, session: str, request: int, length: int, counted: int) -> int:
     """Takes the provider's count for the last request, if that made cuts. Returns how much more they freed."""
-    query = "SELECT length, before, after FROM batches WHERE session = ? AND request = ?"
-    length, before, after = db.execute(query, [session, request]).fetchone() or (0, 0, 0)
-    usage = next((each.usage for each in reversed(messages) if each.role == "assistant"), None)
-    if not usage or len(messages) > length + NEW_A_REQUEST:
+    query = "SELECT had_usage, before, after FROM batches WHERE session = ? AND request = ? AND length >= ?"
+    if not (batch := db.execute(query, [session, request, length - NEW_A_REQUEST]).fetchone()):
         return 0
+    had_usage, before, after = batch
+    freed = before - after
+    before = before if had_usage else counted + freed  # With no count to start from, only the difference was known.
     # A count that is far off is that of another request, or leaves the cached tokens out.
-    if not (before - after) / 3 < before - usage.prompt < (before - after) * 3 or usage.prompt < after / 3:
+    if not freed / 3 < before - counted < freed * 3 or counted < after / 3:
         return 0
-    db.execute("UPDATE batches SET after = ? WHERE session = ? AND request = ?", [usage.prompt, session, request])
-    return int(after - usage.prompt)
+    query = "UPDATE batches SET before = ?, after = ? WHERE session = ? AND request = ?"
+    db.execute(query, [before, counted, session, request])
+    return int(before - counted - freed)
 
 
 def _left_out(outcome: Outcome, earlier: int, estimate: float) -> int:

@@ -20,6 +20,7 @@ from jev_transform.privacy.masking import masked
 from jev_transform.service.event_log import log_path
 
 KNOWN = (*VARIABLES, *KEY_VARIABLES, "JEV_WORKER")
+SET_BY_A_LAUNCH = tuple(f"JEV_COMPACTION_{name}" for name in ("PROXY", "SECRET", "UPSTREAM", "TRIED", "GIVEN"))
 TRIAL_STATE = "The user asked for a list of files.\nc0: bash ls"
 
 
@@ -67,7 +68,7 @@ def _spelt(value: object) -> str:
 
 def _ignored(sources: dict[str, str]) -> Iterator[Finding]:
     for name, source in sources.items():
-        if name.startswith("JEV_") and name not in KNOWN:
+        if name.startswith("JEV_") and name not in (*KNOWN, *SET_BY_A_LAUNCH):
             fix = "".join(f"Did you mean {near}?" for near in get_close_matches(name, KNOWN, 1))
             yield Finding("note", name, f"is not a setting, so it is ignored ({source})", fix)
     if sources.get("JEV_WORKER") == "settings file":

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import subprocess
 
 import pytest
@@ -47,3 +48,10 @@ def test_with_no_home_a_command_says_so_in_one_line_and_writes_nothing(said, hom
 
 def test_with_no_home_a_session_file_can_still_be_pruned(said, homeless):
     assert "Tokens: " in said("prune", str(DEMO))
+
+
+def test_help_lists_no_internal_command_and_has_none_of_our_own_words(said):
+    listed = re.findall(r"^    (\w+)", shown := said("--help"), re.MULTILINE)
+    shown += "".join(said(command, "--help") for command in listed)
+    assert "forget" in listed and not {"panel", "worker", "hook"} & set(listed)
+    assert not re.findall(r"(?i)\b(?:shim|worker|frame|ledger)s?\b", shown)

@@ -132,7 +132,7 @@ def cut_request(used, freed, hidden, messages=(), **more):
 
 
 def test_a_batch_takes_the_providers_count_and_then_stays_put(said):
-    cut_request(50_000, 30_000, 30_000)
+    cut_request(50_000, 30_000, 30_000, [Message(role="assistant", usage=Usage(prompt=79_000))])
     reply = Message(role="assistant", usage=Usage(prompt=40_000))
     cut_request(41_000, 0, 30_000, [reply])
     cut_request(42_000, 0, 45_000, [reply], rate=1.5)
