@@ -25,13 +25,14 @@ def bodies(messages, **settings):
 
 
 def test_manual_shows_a_real_request():
-    manual = (ROOT / "docs" / "jev.md").read_text(encoding="utf-8")
-    messages, request = map(json.loads, re.findall(r"```json\n(.*?)```", manual, re.DOTALL))
+    manual = (ROOT / "docs" / "privacy.md").read_text(encoding="utf-8")
+    messages, state = re.findall(r"```(?:json|text)\n(.*?)\n```", manual, re.DOTALL)
     at_once = {"JEV_MODE": "eager", "JEV_COMPACTION_THRESHOLD": 0, "JEV_PRESERVE_RECENT": 1}
     with JevDouble() as jev:
-        compact_messages(messages, settings=jev.env | at_once)
+        compact_messages(json.loads(messages), settings=jev.env | at_once)
 
-    assert [each.body for each in jev.received] == [request]
+    [body] = [each.body for each in jev.received]
+    assert body["state"] == state and len(body["questions"]) == 2 and not re.search("hunter2|acme", str(body))
 
 
 def test_no_result_is_sent_but_its_status_and_length():
