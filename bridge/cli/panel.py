@@ -71,8 +71,8 @@ def _problem(session: SessionActivity, asked: float) -> str:
     if not asked or (session.requests and session.seen >= asked):
         return ""
     if session.requests:
-        return f"The worker missed the last request, so no new cuts are made. {DOCTOR}"
-    return f"The worker has seen no request of this session, and may not be running. {DOCTOR}"
+        return f"Pruning missed the last request, so no new cuts are made. {DOCTOR}"
+    return f"Pruning has seen no request of this session, and may not be running. {DOCTOR}"
 
 
 def _figures(report: SessionCuts) -> list[str]:

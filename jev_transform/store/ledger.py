@@ -11,9 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from jev_transform.config.environment import state_folder
 from jev_transform.errors import LedgerError
-from jev_transform.sessions.cuts import Action, CutRecord, CutStatus, Opinion
+from jev_transform.sessions.cuts import CutRecord, CutStatus, Opinion
 from jev_transform.store import archive, housekeeping
 from jev_transform.store.archive import Hit, Original
 from jev_transform.store.database import PATIENCE_MS, Database
@@ -56,12 +58,8 @@ class Ledger:
     def version(self) -> int:
         """Returns a number that differs whenever any session's cuts may have changed, in this process or another."""
         with self._database.transaction() as db:
-            # SQLite's count starts again with each connection.
-            return (
-                (self._database.openings << 32)
-                + int(db.execute("PRAGMA data_version").fetchone()[0])
-                + self._own_changes
-            )
+            changes: int = db.execute("PRAGMA data_version").fetchone()[0]  # It starts again with each connection.
+            return (self._database.openings << 32) + changes + self._own_changes
 
     def knows(self, session: str) -> bool:
         with self._database.transaction() as db:
@@ -352,38 +350,11 @@ class Ledger:
             self._clock_jumped = False
 
 
-def _row(cut: CutRecord) -> tuple[object, ...]:
-    facts = (cut.tool, cut.freed, cut.reason, cut.title, "\0".join(cut.paths), cut.distance, cut.lineage)
-    return (
-        cut.key,
-        cut.action.value,
-        cut.text,
-        *facts,
-        cut.standing.value,
-        cut.next_call,
-        cut.fold,
-        cut.steps,
-        cut.is_behind,
-    )
+def _row(cut: CutRecord) -> Iterable[object]:
+    values: dict[str, object] = msgspec.to_builtins(cut)
+    return (values | {"paths": "\0".join(cut.paths)}).values()
 
 
 def _record(row: Sequence[Any]) -> CutRecord:
-    key, action, text, tool, freed, reason, title, paths, distance, lineage, standing, *rest, is_behind = row
-    files = tuple(filter(None, paths.split("\0")))
-    return CutRecord(
-        key,
-        Action(action),
-        text,
-        tool,
-        freed,
-        reason,
-        title,
-        files,
-        distance,
-        lineage,
-        CutStatus(standing),
-        rest[0],
-        rest[1],
-        rest[2],
-        bool(is_behind),
-    )
+    values = dict(zip(CutRecord.__struct_fields__, row, strict=True))
+    return msgspec.convert(values | {"paths": list(filter(None, values["paths"].split("\0")))}, CutRecord, strict=False)

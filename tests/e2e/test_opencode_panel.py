@@ -88,7 +88,7 @@ def test_a_cut_is_shown_listed_and_restored_and_a_dead_worker_is_named(version, 
             program.kill_worker()
             [unaided] = screen.turn("Without the worker.", [Say("Still here.")])
             assert results(unaided) == results(after)
-            screen.wait_for("The worker missed the last")
+            screen.wait_for("Pruning missed the last")
             program.break_command("panel")
             screen.turn("Without any of it.", [Say("Here as ever.")])
             screen.wait_for("The worker is not running")
