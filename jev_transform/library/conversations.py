@@ -5,11 +5,14 @@ request, as when a login's token is renewed. Any other request that goes its own
 """
 
 import hashlib
+import operator
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import Struct
@@ -35,9 +38,30 @@ class Trail(Struct, array_like=True):
     """Of the whole history, and then of some shorter beginnings of it."""
 
 
+class _Hashes:
+    """For each message, a hash of the history up to it, and of the reply that it ends, if it is the model's."""
+
+    def __init__(self, messages: Sequence[Any], system: object, earlier: "_Hashes | None") -> None:
+        self.messages, self.beginnings, self.replies = messages, [_hash("\0".join(_said_in(system)))], [""]
+        if earlier and earlier.beginnings[0] == self.beginnings[0]:
+            same = len(list(takewhile(bool, map(operator.is_, messages, earlier.messages))))
+            self.beginnings, self.replies = earlier.beginnings[: same + 1], earlier.replies[: same + 1]
+        for message in messages[len(self.beginnings) - 1 :]:
+            own, fields = _hash("\0".join(_said_in(message))), message if isinstance(message, dict) else {}
+            is_reply = fields.get("role") == "assistant" or str(fields.get("type")).endswith("_call")
+            self.beginnings.append(_hash(self.beginnings[-1] + own))
+            self.replies.append(_hash(self.replies[-1] + own) if is_reply else "")
+
+    def last_replies(self) -> list[str]:
+        """Returns the two newest, the newest last. In the Responses API, a reply is several items."""
+        return ["", "", *(each for each, after in pairwise([*self.replies, ""]) if each and not after)][-2:]
+
+
 class Place(NamedTuple):
     name: str
     trail: Trail
+    hashes: _Hashes
+    """For as long as these are kept, the next request hashes only its new messages."""
     branch_of: str = ""
     """For a new session, the one with which it shares most."""
     has_same_sender: bool = False
@@ -49,10 +73,16 @@ class Conversations:
     def __init__(self, front_end: FrontEnd) -> None:
         self._front_end, self._lock = front_end, threading.Lock()
         self._families: dict[str, dict[str, Trail]] = {}
+        self._hashed: WeakValueDictionary[int, _Hashes] = WeakValueDictionary()
+        """By the `id` of their first message."""
 
-    def place(self, family: str, sender: str, messages: Sequence[Any], *, is_named: bool, is_turn: bool) -> Place:
+    def place(
+        self, family: str, sender: str, system: object, messages: Sequence[Any], *, is_named: bool, is_turn: bool
+    ) -> Place:
         """Returns the session for a request. `is_named` means that the client itself has said which it is."""
-        beginnings, replies = _hashes(messages)
+        first = id(messages[0]) if messages else 0
+        hashes = self._hashed[first] = _Hashes(messages, system, self._hashed.get(first))
+        beginnings, replies = hashes.beginnings, hashes.last_replies()
         depths = {each: depth for depth, each in enumerate(beginnings, 1)}
         sampled = {at for power in range(len(beginnings).bit_length()) for at in (2**power - 1, -(2**power))}
         kept = sorted({beginnings[at] for at in sampled}, key=lambda each: -depths[each])
@@ -71,11 +101,11 @@ class Conversations:
             nearest = max(trails, key=lambda name: nearness(trails[name]), default="")
             is_next, _, _, is_whole, is_own, _ = nearness(trails[nearest]) if nearest else [False] * 6
             if is_next or is_whole or (is_own and not is_turn):
-                place = Place(nearest, own)
+                place = Place(nearest, own, hashes)
             elif trails or (stored is None and sender):  # An unreadable store may hold another sender's session.
-                place = Place(f"{family}~{_hash(f'{own}')[:8]}", own, nearest, bool(is_own))
+                place = Place(f"{family}~{_hash(f'{own}')[:8]}", own, hashes, nearest, bool(is_own))
             else:
-                place = Place(family, own)
+                place = Place(family, own, hashes)
             if is_turn:
                 trails[place.name] = own
         return place
@@ -102,20 +132,6 @@ class Conversations:
         if len(self._families) > MOST_FAMILIES:
             del self._families[next(iter(self._families))]
         return trails
-
-
-def _hashes(messages: Sequence[Any]) -> tuple[list[str], list[str]]:
-    """Returns a hash of each beginning of the history, and of each reply. Two empty hashes precede the replies."""
-    beginnings, replies, whole, was_reply = [], ["", ""], "", False
-    for message in messages:
-        own = _hash("\0".join(_said_in(message)))
-        beginnings.append(whole := _hash(whole + own))
-        fields = message if isinstance(message, dict) else {}
-        is_reply = fields.get("role") == "assistant" or str(fields.get("type")).endswith("_call")
-        if is_reply:  # In the Responses API, a reply is several items.
-            replies.append(_hash(replies.pop() + own) if was_reply else own)
-        was_reply = is_reply
-    return beginnings, replies
 
 
 def _said_in(value: object) -> Iterator[str]:

@@ -78,8 +78,8 @@ class _Followed(Reader):
         super().__init__(PROVIDERS)
         self.again: Callable[[Sequence[Any]], list[Any] | None] = self.same_edits()
         """Makes the edits of the last request that was answered."""
-        self.turn: list[Any] = []
-        """The messages of that request."""
+        self.turn: Incoming | None = None
+        """That request."""
 
 
 class Gateway:
@@ -107,9 +107,11 @@ class Gateway:
         if not (incoming and self._conversations):
             return incoming
         sender = "" if owner else repr([headers.get(name) for name in KEY_HEADERS])
-        said = [_beside_the_history(body)[1], *incoming.messages]
-        how = {"is_named": incoming.is_named, "is_turn": incoming.kind == "turn"}
-        return incoming._replace(place=self._conversations.place(incoming.family, sender, said, **how))
+        system, is_turn = _beside_the_history(body)[1], incoming.kind == "turn"
+        place = self._conversations.place(
+            incoming.family, sender, system, incoming.messages, is_named=incoming.is_named, is_turn=is_turn
+        )
+        return incoming._replace(place=place)
 
     def prune(self, incoming: Incoming, model: Model) -> tuple[list[Any] | None, Outcome]:
         """Returns the history with its cuts, or None if it has none. Raises `InputError` if it cannot be read."""
@@ -126,7 +128,7 @@ class Gateway:
                     opened, outgoing._replace(trigger=Trigger.REQUEST, model=replace(model, context_limit=room))
                 )
             edited = opened.reader.edited(incoming.messages, outcome.edits)
-            opened.reader.again, opened.reader.turn = opened.reader.same_edits(), incoming.messages
+            opened.reader.again, opened.reader.turn = opened.reader.same_edits(), incoming
         if self._conversations and incoming.place and incoming.kind == "turn":
             self._conversations.store(incoming.family, incoming.place)
         return edited if outcome.edits else None, outcome
@@ -149,9 +151,9 @@ class Gateway:
         `turn` is the `id` of the request's messages. The error says nothing of any request that has come since.
         """
         with (opened := self.session(name)).lock:
-            if id(opened.reader.turn) != turn:
+            if not (last := opened.reader.turn) or id(last.messages) != turn:
                 return None
-            smaller = retried(opened, opened.reader.turn, error, status)
+            smaller = retried(opened, last.messages, error, status)
             opened.reader.again = opened.reader.same_edits()
         return smaller
 
