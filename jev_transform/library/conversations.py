@@ -42,15 +42,15 @@ class _Hashes:
     """For each message, a hash of the history up to it, and of the reply that it ends, if it is the model's."""
 
     def __init__(self, messages: Sequence[Any], system: object, earlier: "_Hashes | None") -> None:
-        self.messages, self.beginnings, self.replies = messages, [_hash("\0".join(_said_in(system)))], [""]
+        self.messages, self.beginnings, self.replies = messages, [short_hash("\0".join(_said_in(system)))], [""]
         if earlier and earlier.beginnings[0] == self.beginnings[0]:
             same = len(list(takewhile(bool, map(operator.is_, messages, earlier.messages))))
             self.beginnings, self.replies = earlier.beginnings[: same + 1], earlier.replies[: same + 1]
         for message in messages[len(self.beginnings) - 1 :]:
-            own, fields = _hash("\0".join(_said_in(message))), message if isinstance(message, dict) else {}
+            own, fields = short_hash("\0".join(_said_in(message))), message if isinstance(message, dict) else {}
             is_reply = fields.get("role") == "assistant" or str(fields.get("type")).endswith("_call")
-            self.beginnings.append(_hash(self.beginnings[-1] + own))
-            self.replies.append(_hash(self.replies[-1] + own) if is_reply else "")
+            self.beginnings.append(short_hash(self.beginnings[-1] + own))
+            self.replies.append(short_hash(self.replies[-1] + own) if is_reply else "")
 
     def last_replies(self) -> list[str]:
         """Returns the two newest, the newest last. In the Responses API, a reply is several items."""
@@ -86,7 +86,7 @@ class Conversations:
         depths = {each: depth for depth, each in enumerate(beginnings, 1)}
         sampled = {at for power in range(len(beginnings).bit_length()) for at in (2**power - 1, -(2**power))}
         kept = sorted({beginnings[at] for at in sampled}, key=lambda each: -depths[each])
-        own = Trail(time.time_ns() // 10**6, sender and _hash(f"{family} {sender}"), replies[-1], kept)
+        own = Trail(time.time_ns() // 10**6, sender and short_hash(f"{family} {sender}"), replies[-1], kept)
 
         def nearness(trail: Trail) -> tuple[bool, bool, int, bool, bool, int]:
             is_whole, is_own = trail.beginnings[0] in depths, trail.sender == own.sender
@@ -103,7 +103,7 @@ class Conversations:
             if is_next or is_whole or (is_own and not is_turn):
                 place = Place(nearest, own, hashes)
             elif trails or (stored is None and sender):  # An unreadable store may hold another sender's session.
-                place = Place(f"{family}~{_hash(f'{own}')[:8]}", own, hashes, nearest, bool(is_own))
+                place = Place(f"{family}~{short_hash(f'{own}')[:8]}", own, hashes, nearest, bool(is_own))
             else:
                 place = Place(family, own, hashes)
             if is_turn:
@@ -145,5 +145,5 @@ def _said_in(value: object) -> Iterator[str]:
             yield str(item)
 
 
-def _hash(text: str) -> str:
+def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]

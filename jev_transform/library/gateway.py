@@ -3,7 +3,6 @@
 The client keeps its own uncut history, and sends all of it every time.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +18,7 @@ from jev_transform.formats.providers import PROVIDERS
 from jev_transform.formats.reader import UNREADABLE, Reader
 from jev_transform.formats.steps import Row
 from jev_transform.formats.usage import cache_life_asked
-from jev_transform.library.conversations import Conversations, Place
+from jev_transform.library.conversations import Conversations, Place, short_hash
 from jev_transform.library.messages import Outgoing, prune, retried
 from jev_transform.outcome import Outcome
 from jev_transform.provider.catalogue import limit_within
@@ -165,9 +164,8 @@ class Gateway:
 
     def _branched(self, opened: OpenSession[Any], incoming: Incoming) -> State | None:
         """Returns what a new branch begins with: the cuts that were made in the beginning that it shares."""
-        if not (
-            (place := incoming.place) and place.branch_of and incoming.kind == "turn" and opened.last.steps is None
-        ):
+        place = incoming.place
+        if not (place and place.branch_of and incoming.kind == "turn" and opened.last.steps is None):
             return None
         with (parent := self.session(place.branch_of)).lock:
             parent.catch_up()
@@ -186,7 +184,7 @@ class Gateway:
         opened.follow(opened.reader.transcript, lambda: self._branched(opened, incoming))
         beside = encoded(_beside_the_history(body)).decode()
         leading = encoded(messages[: _first_row(opened.reader)]).decode()
-        prefix, last = _hash(_MARK.sub("", beside + leading)), opened.last
+        prefix, last = short_hash(_MARK.sub("", beside + leading)), opened.last
         size = last.prefix_tokens if prefix == last.prefix else tokens_in(beside)
         opened.last = replace(last, prefix=prefix, prefix_tokens=size, usages={})
         options = {name: value for name, value in body.items() if name not in (incoming.field, "tools")}
@@ -242,7 +240,7 @@ def _incoming_from(body: Any, headers: Mapping[str, str], owner: str, kind: str)
         if not (opening := _opening_of(body[history])):
             return None
         name = name or opening
-    family = f"{_hash(owner)}/{name}" if owner else name
+    family = f"{short_hash(owner)}/{name}" if owner else name
     return Incoming(body, history, family, is_named, parent, kind or _KINDS.get(said, "turn"))
 
 
@@ -260,7 +258,7 @@ def _opening_of(messages: list[Any]) -> str:
             for block in row.blocks if isinstance(row, Row) else ():
                 said += [block.text, block.id, block.input, *(each.text for each in block.result_blocks())]
                 if block.type == "tool_result":
-                    return _hash(repr([each for each in said if each]))
+                    return short_hash(repr([each for each in said if each]))
     except UNREADABLE as error:
         raise InputError(f"A request has a message that we cannot read: {error}.") from None
     return ""
@@ -285,7 +283,3 @@ def _usage_of_newest_reply(opened: OpenSession[Any]) -> Usage | None:
 
 def _first_row(reader: Reader) -> int:
     return reader.steps[0].first.number if reader.steps else 0
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ PATIENCE_MS = 5000
 """A program has no deadline to keep, so it waits this long for the ledger rather than send a request uncut."""
 PAGE = PageSize(lines=PageSize().bytes)
 """No host limits the lines of a program's results."""
+_redis_at = cache(RedisStore)
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
 
 
@@ -61,9 +63,7 @@ def front_end_for(host: str, judge: Judge | None, overrides: Overrides | None) -
     for complaint in complaints:
         front_end.log("warn", complaint)
     front_end.use_judge(judge)
-    if url := settings.store:
-        stores = front_end.service.stores
-        front_end.store = stores.get(url) or stores.setdefault(url, RedisStore(url))
+    front_end.store = _redis_at(settings.store) if settings.store else None
     return front_end
 
 

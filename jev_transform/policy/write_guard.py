@@ -61,10 +61,15 @@ def _copied_from(sent: str, session: Session) -> list[Copy]:
     copied = []
     for entry, cut in session.stand_ins():
         text = cut.text if cut else entry.call.result
-        name, marker = recall_id_in(text) or entry.id, _QUOTING.sub("", marker_of(text))
+        name, bare = recall_id_in(text) or entry.id, _QUOTING.sub("", text)
+        # The call that carries the record of a fold has a marker of its own before it.
+        own = [
+            _QUOTING.sub("", marker_of(text)),
+            *(each for each in _MARKER_LIKE.findall(bare) if "this call ran" in each),
+        ]
         seams = _seams(text)
         closed = len(seams & neighbours)
-        has_marker = marker and markers and (name in markers or marker in markers)
+        has_marker = any(own) and any(each in markers for each in filter(None, [name, entry.id, *own]))
         if has_marker or seams & gapped or (closed >= LEAST_SEAMS and 4 * closed >= 3 * len(seams)):
             copied.append(Copy(name, bool(entry.paths), entry.call.kind in ONLY_READS or bool(entry.paths)))
     return copied

@@ -20,7 +20,6 @@ from jev_transform.store.ledger import Ledger, ledger_path
 if TYPE_CHECKING:
     from jev_transform.judges.jev.judge import Line
     from jev_transform.service.activity import Activity
-    from jev_transform.service.redis_store import RedisStore
 
 FIRST_ROUND_S = 0.5
 BETWEEN_STEPS_S = 0.05
@@ -35,8 +34,6 @@ class Service:
     def __init__(self, patience_ms: int) -> None:
         self.sessions = SessionCache()
         self.lines: dict[Hashable, Line] = {}
-        self.stores: dict[str, RedisStore] = {}
-        """By their URLs."""
         self.warned: dict[str, object] = {}
         """The warnings that the user has seen."""
         self._patience_ms = patience_ms

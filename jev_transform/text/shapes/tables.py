@@ -11,6 +11,8 @@ from jev_transform.text.shapes.pieces import Piece, Rank, follows_blank, lines_o
 from jev_transform.text.shapes.unusual import odd_ones
 
 FEWEST_ROWS = 3
+FEWEST_WITH_NO_HEADER = 30
+"""So many rows in a run are a table, whatever the first one looks like."""
 LEAST_SHARE = 0.7
 """This share of a result has to be rows, and this share of a table's rows must have its usual number of cells."""
 SAMPLE_CHARS = 30_000
@@ -24,6 +26,8 @@ _SPACES = re.compile(r" {2,}")
 _NOT_A_NAME = re.compile(r"[\x1b\t:;={}\"']|\(\Z|\A(?!\d{4}(?:-\d\d)?\Z)\d|(?:\S+ ){6}")
 """No column is called by a figure, a sentence or a piece of code."""
 _NOT_A_HEADER = re.compile(r"[:={}]")
+_CODE = re.compile(r"[={}]|\w\(|\A\S+:\d+:|\d:\d\d,\d")
+"""Source code, a hit of a search, or a time in a log."""
 
 _Row = tuple[Piece, list[str]]
 
@@ -108,6 +112,8 @@ def _is_table(run: list[_Row], delimiter: str) -> bool:
     names = list(filter(None, run[0][1]))
     is_drawn = delimiter in DRAWN and len(run[0][1]) > 2
     is_header = len(names) > 1 and (is_drawn or not any(map(_NOT_A_NAME.search, names)))
+    is_long = len(run) >= FEWEST_WITH_NO_HEADER and len(names) > 1 and delimiter != ALIGNED
+    is_header = is_header or (is_long and not _CODE.search(run[1][0].text))
     return is_header and max(Counter(len(cells) for _, cells in run).values()) >= LEAST_SHARE * len(run)
 
 

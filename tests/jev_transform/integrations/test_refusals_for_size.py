@@ -66,3 +66,18 @@ def test_agent_with_its_own_retry_settings_is_cut_in_the_run_after_a_refusal():
     *_, refused, last = provider.requests["Go"]
 
     assert provider.tokens(last) < WINDOW < provider.tokens(refused) and history(last)[-1] == history(refused)[-1]
+
+
+def test_exception_of_a_tool_is_not_taken_for_the_providers_refusal():
+    @agents.function_tool(failure_error_function=None)
+    def summarise() -> str:
+        raise RuntimeError(WORDS["chat"])
+
+    with Provider({"Go": [*reads(8), "Done.", ("summarise", {}), "Done."]}) as provider:
+        agent = AgentsSdk(provider.url, "chat", ROOM, tools=[summarise])
+        stored = agent.run("Go")
+        with pytest.raises(Exception, match="maximum context length"):
+            agent.run("On.", earlier=stored)
+        agent.run("On.", earlier=stored)
+
+    assert provider.tokens(provider.requests["Go"][-1]) > WINDOW

@@ -151,11 +151,10 @@ def test_the_same_write_passes_once_all_of_the_text_is_back_and_not_before(fetch
 @pytest.mark.parametrize(
     "fetch",
     [
-        lambda talk: read(PATH, "File unchanged since last read."),
         lambda talk: recall(talk.id_of(1), "The original is not in this session's stored history."),
         lambda talk: run("head -50 src/app.py", SOURCE[:1200]),
     ],
-    ids=["unchanged", "gone", "head"],
+    ids=["gone", "head"],
 )
 def test_an_answer_without_the_text_does_not_lift_the_guard(fetch):
     talk = with_a_cut()

@@ -127,6 +127,16 @@ def test_table_keeps_its_header_its_count_and_the_row_that_was_named(style, prom
     assert "owed" in kept and "Porto" in kept and "of 300 rows]" in kept and len(kept) < 900
 
 
+@pytest.mark.parametrize("header", ["", "nr;name;sum\n", "Nr.;Name, Vorname;2030 (EUR)\n", 'sep=;\n"a";"b";"c";\n'])
+@pytest.mark.parametrize(
+    "call", [lambda text: read("/repo/owed.csv", numbered(text)), lambda text: run("./owed", text)]
+)
+def test_named_row_among_semicolons_stays_whatever_the_header(header, call):
+    rows = [f"K-{1000 + n};{WORDS[n % 12]}, {WORDS[n % 7]};{n},50" for n in range(600)]
+
+    assert rows[377] in stand_in(call(header + "\n".join(rows)), "What does K-1377 owe?")
+
+
 def test_cell_of_several_lines_stays_whole():
     rows = [[n, f"first {n}\nsecond {n}", "held" if n == 70 else "sent"] for n in range(200)]
 
