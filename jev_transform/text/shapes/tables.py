@@ -12,7 +12,7 @@ from jev_transform.text.shapes.unusual import odd_ones
 
 FEWEST_ROWS = 3
 FEWEST_WITH_NO_HEADER = 30
-"""So many rows in a run are a table, whatever the first one looks like."""
+"""So many rows of CSV are a table, whatever the first one looks like. Tools also use tabs in their reports."""
 LEAST_SHARE = 0.7
 """This share of a result has to be rows, and this share of a table's rows must have its usual number of cells."""
 SAMPLE_CHARS = 30_000
@@ -112,7 +112,7 @@ def _is_table(run: list[_Row], delimiter: str) -> bool:
     names = list(filter(None, run[0][1]))
     is_drawn = delimiter in DRAWN and len(run[0][1]) > 2
     is_header = len(names) > 1 and (is_drawn or not any(map(_NOT_A_NAME.search, names)))
-    is_long = len(run) >= FEWEST_WITH_NO_HEADER and len(names) > 1 and delimiter != ALIGNED
+    is_long = len(run) >= FEWEST_WITH_NO_HEADER and len(names) > 1 and delimiter in ",;"
     is_header = is_header or (is_long and not _CODE.search(run[1][0].text))
     return is_header and max(Counter(len(cells) for _, cells in run).values()) >= LEAST_SHARE * len(run)
 
