@@ -53,7 +53,7 @@ lint: .venv/.dev plugin_shim/node_modules/.installed
 shim: plugin_shim/node_modules/.installed
 	$(JS)/bun plugin_shim/build.ts
 
-bench: .venv/.dev $(SERVERS) plugin_shim/node_modules/.installed
+bench: .venv/.dev $(SERVERS) $(PROGRAMS)/node_modules/.installed plugin_shim/node_modules/.installed
 	$(BIN)/python -m tests.bench $(SESSIONS)
 
 # The settings card is tested in Chromium. On a system without apt, install it or Chrome yourself.

@@ -57,7 +57,11 @@ def install_command(arguments: argparse.Namespace) -> int:
         done.append(_tried(_install_in_vscode))
     _say_what_is_sent()
     if client == "claude":
-        say(f"{LOSES} Start it with --remote-control to go without us." if has_launcher else ONLY_AT_COMPACTION)
+        say(
+            f"{LOSES} With --remote-control or --bg it starts without the proxy."
+            if has_launcher
+            else ONLY_AT_COMPACTION
+        )
     then = f"Open a new shell, and run `{client}` as always." if has_launcher else f"Restart {client}."
     say(f"{then} `jev-compaction doctor` checks the set-up.")
     return 0 if all(done) else 1

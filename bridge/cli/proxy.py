@@ -1,6 +1,7 @@
 """The `run` and `serve` commands."""
 
 import argparse
+import gc
 import os
 import secrets
 import signal
@@ -39,7 +40,11 @@ def run_behind_proxy(client: str, program: str, arguments: Sequence[str], *, is_
         return
     with ThreadPoolExecutor() as pool:  # The client answers our questions while the server loads.
         asking = pool.submit(launch_of, client, program, arguments)
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # Its own command line is slow to load.
         from bridge.proxy.serving import proxy_to
+        from jev_transform.service.process import tidy_before_exit
+    gc.freeze()
+    gc.enable()
     launch, warnings = asking.result(), list[str]()  # The terminal is the client's until it ends.
     for note in launch.notes if is_talkative else ():
         complain(note)
@@ -62,15 +67,14 @@ def run_behind_proxy(client: str, program: str, arguments: Sequence[str], *, is_
         assert figures
         for line in filter(None, [*warnings, figures.totals() or "Nothing was cut." * is_talkative]):
             complain(line)
-        if figures.needs_its_cuts() and not launcher_path(client).exists():
-            complain(
-                f"Without its cuts this session is too large, so resume it only with `jev-compaction run {client}`."
-            )
+        if (name := figures.too_large()) and not launcher_path(client).exists():
+            complain(f"Without its cuts {name} is too large, so resume it only with `jev-compaction run {client}`.")
+        tidy_before_exit()
     if status < 0:  # The client was ended by a signal, and whoever started us should see the same.
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    sys.exit(status)
+    os._exit(status)  # An ordinary exit takes a tenth of a second.
 
 
 def launch_of(client: str, program: str, arguments: Sequence[str]) -> Launch:

@@ -90,7 +90,7 @@ class Proxy:
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as failure:
             return await _refuse(send, 502, f"{self._upstream.name} cannot be reached ({type(failure).__name__}).")
         tap = self._pruning.tap(incoming, response.headers) if incoming and response.is_success else None
-        headers = end_to_end(response.headers.raw) + (self._services.headers_for(incoming.name) if incoming else [])
+        headers = end_to_end(response.headers.raw) + (self._services.headers_for(incoming.ticket) if incoming else [])
         try:
             await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
             if not response.is_stream_consumed:

@@ -30,7 +30,7 @@ CHOSEN_WINDOWS = (100_000, 1_000_000)
 STREAMS_INPUTS = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
 PROJECT_FILES = {"project": Path(".claude/settings.json"), "local": Path(".claude/settings.local.json")}
 PLUGIN = "The plugin, from `jev-compaction install claude`, still cuts at each compaction."
-LOSES = "Behind a proxy, Claude Code has no Remote Control, and leaves out three beta features."
+LOSES = "Behind a proxy, Claude Code has no Remote Control and no /background, and leaves out three beta features."
 
 
 class _Variables(Struct, frozen=True):
@@ -50,6 +50,11 @@ class _Source(Struct):
     settings: _Settings = _Settings()
 
 
+class _Account(Struct, frozen=True):
+    apiProvider: str = "firstParty"
+    subscriptionType: str = ""
+
+
 class _Answer(Struct, frozen=True):
     """What the client tells of its settings, its context or its login. Nothing else of those answers is decoded."""
 
@@ -58,8 +63,7 @@ class _Answer(Struct, frozen=True):
     model: str = ""
     autoWindowAhead: int | None = None
     autoCompactThreshold: int | None = None
-    apiProvider: str = "firstParty"
-    subscriptionType: str | None = None
+    account: _Account = _Account()
 
 
 class _Control(Struct, frozen=True):
@@ -88,9 +92,10 @@ def launch(program: str, arguments: Sequence[str]) -> Launch:
     upstream = variable("ANTHROPIC_BASE_URL")
     if login.apiProvider != "firstParty":
         raise InputError(f"Claude Code uses {login.apiProvider} here, which we cannot relay. {PLUGIN}")
-    is_managed = login.subscriptionType in ("team", "enterprise") or "policySettings" in layers
+    plan = login.subscriptionType.lower().removeprefix("claude ").removeprefix("api")
+    is_managed = plan in ("team", "enterprise") or "policySettings" in layers
     if layers.get("policySettings", _Settings()).env.ANTHROPIC_BASE_URL or (
-        is_managed and not upstream and (login.subscriptionType or settings.served_settings_state != "ineligible")
+        is_managed and not upstream and (plan or settings.served_settings_state != "ineligible")
     ):
         raise InputError(f"A proxy would switch off or go against your organisation's managed settings. {PLUGIN}")
     if not upstream and next((on for each in order if (on := each.remoteControlAtStartup) is not None), False):
@@ -110,6 +115,7 @@ def launch(program: str, arguments: Sequence[str]) -> Launch:
         http = {"type": "http", "headers": {"Authorization": f"Bearer {secret}"}}
         ours = {
             "env": variables,
+            "disableAgentView": True,  # A session that is sent to the background would outlive its proxy.
             "hooks": {"PreToolUse": [{"hooks": [http | {"url": f"{url}{OWN}/hook", "timeout": 10}]}]},
             "permissions": {"allow": [f"mcp__{MCP_SERVER}__{RECALL_TOOL}"]},
             "statusLine": _status_line(next(filter(None, (each.statusLine for each in order)), {})),
@@ -145,7 +151,7 @@ def _status_line(theirs: dict[str, Any]) -> dict[str, Any]:
     return theirs | {"type": "command", "command": command}
 
 
-def _ask(program: str, model: list[str], sources: str) -> tuple[_Answer, _Answer, _Answer]:
+def _ask(program: str, model: list[str], sources: str) -> tuple[_Account, _Answer, _Answer]:
     """Asks the client for its login, settings and context. A project's settings can run commands, so they stay out."""
     quiet = ["--setting-sources", "user" if "user" in sources else "", "--settings", '{"disableAllHooks": true}']
     streaming = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
@@ -156,23 +162,17 @@ def _ask(program: str, model: list[str], sources: str) -> tuple[_Answer, _Answer
         "--strict-mcp-config",
         *(f"--model={each}" for each in model),
     ]
-    questions = [{"subtype": "get_settings"}, {"subtype": "get_context_usage", "detail": "summary"}]
+    questions = [{"subtype": "initialize"}, {"subtype": "get_settings"}]
+    questions.append({"subtype": "get_context_usage", "detail": "summary"})
     lines = "".join(
         json.dumps({"type": "control_request", "request_id": each["subtype"], "request": each}) + "\n"
         for each in questions
     )
     try:
-        login, told = (
-            subprocess.run([program, *own], input=typed.encode(), capture_output=True, timeout=ASKING_S).stdout
-            for own, typed in (([*quiet, "auth", "status"], ""), (options, lines))
-        )
+        told = subprocess.run([program, *options], input=lines.encode(), capture_output=True, timeout=ASKING_S).stdout
         answers = {each.request_id: each.response for each in map(_control_in, told.splitlines())}
-        return (
-            msgspec.json.decode(login, type=_Answer),
-            answers["get_settings"],
-            answers.get("get_context_usage", _Answer()),
-        )
-    except (subprocess.TimeoutExpired, msgspec.DecodeError, KeyError):
+        return answers["initialize"].account, answers["get_settings"], answers.get("get_context_usage", _Answer())
+    except (subprocess.TimeoutExpired, KeyError):
         raise InputError(f"Claude Code did not tell us its settings. Upgrade it. Or: {PLUGIN}") from None
 
 

@@ -21,8 +21,7 @@ class Figures:
             if batches := reports.batches(name):
                 session, last = reports.session(name), batches[-1]
                 parts.append(f"last cut {_thousands(last.before)} → {_thousands(last.after)}")
-                parts.append(wording.balance_in_a_row(session).removesuffix(" at list prices"))
-                parts += filter(None, [wording.payback(session)] if session.gain > 0 else [])
+                parts.append(wording.balance_in_a_row(session).replace(" at list prices", ""))
             else:
                 parts.append("no cut yet")
         if self._front_end.hold or self._front_end.switches.hold(name):
@@ -51,11 +50,13 @@ class Figures:
         parts += [f"net saving {wording.dollars(saving)} at list prices"] if saving else []
         return f"This run: {', '.join(parts)}." if cuts or unsent else ""
 
-    def needs_its_cuts(self) -> bool:
-        """Tells whether the conversation that was left last is too large for the model without its cuts."""
+    def too_large(self) -> str:
+        """Returns the conversation that was used last, if it is too large for the client without its cuts."""
         agents = {name for name, each in self._sessions().items() if each.parent}
-        last = next((each for name, each in reversed(self._latest.items()) if name not in agents), None)
-        return bool(last and last.hidden and 0 < last.model.window < last.used + last.hidden)
+        for name, last in reversed(self._latest.items()):
+            if name not in agents:
+                return name if last.hidden and last.used + last.hidden > last.model.context_limit else ""
+        return ""
 
     def _sessions(self) -> dict[str, SessionActivity]:
         with suppress(CompactionError):

@@ -47,11 +47,11 @@ class Services:
         self.figures = Figures(pruning) if is_launch else None
         self._pruning = pruning
 
-    def headers_for(self, conversation: str) -> list[tuple[bytes, bytes]]:
-        return [] if self.figures else [(b"x-jev-conversation", self._key_of(conversation).encode())]
+    def headers_for(self, ticket: str) -> list[tuple[bytes, bytes]]:
+        return [] if self.figures else [(b"x-jev-conversation", self._key_of(ticket).encode())]
 
-    def _key_of(self, conversation: str) -> str:
-        return hmac.digest(self.secret.encode(), conversation.encode(errors="replace"), "sha256")[:16].hex()
+    def _key_of(self, ticket: str) -> str:
+        return hmac.digest(self.secret.encode(), ticket.encode(errors="replace"), "sha256")[:16].hex()
 
     def answer(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> tuple[int, object]:
         """Returns a status and a JSON value."""
@@ -75,8 +75,8 @@ class Services:
                 "status-line": partial(_line, self.figures),
             }
             return own if hmac.compare_digest(key, self.secret.encode()) else {}
-        for name in reversed(list(self._pruning.latest)):
-            if hmac.compare_digest(key, self._key_of(name).encode()):
+        for ticket, name in reversed(self._pruning.tickets.items()):
+            if hmac.compare_digest(key, self._key_of(ticket).encode()):
                 return {"recall": partial(self._recall, name), "guard": partial(self._guard, name)}
         return {}
 

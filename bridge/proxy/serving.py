@@ -4,12 +4,14 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import NamedTuple
 
 import uvicorn
 
 from bridge.hosts.records import record_of
 from bridge.proxy.app import Proxy
+from bridge.proxy.prices import store_prices, stored_prices, with_prices
 from bridge.proxy.pruning import Pruning
 from bridge.proxy.services import Services
 from bridge.proxy.upstream import Upstream
@@ -54,7 +56,10 @@ def proxy_to(
         front_end.hold = "there is no judge"
         front_end.log("warn", str(error))
     gateway = Gateway(front_end, client_summarises=model_named is not None)
-    pruning = Pruning(gateway, upstream, model_named or (lambda name: Model(id=name)))
+    prices = stored_prices() if model_named else {}
+    pruning = Pruning(
+        gateway, upstream, lambda name: with_prices(model_named(name), prices) if model_named else Model(id=name)
+    )
     services = Services(pruning, token, is_launch=model_named is not None)
     try:
         listener = socket.create_server(("127.0.0.1", port), backlog=1024)
@@ -79,14 +84,17 @@ def proxy_to(
     )
     server = uvicorn.Server(config)
     threading.Thread(target=server.run, args=[[listener]], name="jev-proxy", daemon=True).start()
-    threading.Thread(target=_warm_up, daemon=True).start()
+    threading.Thread(target=_warm_up, args=[not prices], daemon=True).start()
     try:
         yield Running(f"http://127.0.0.1:{listener.getsockname()[1]}/{services.token}", services)
     finally:
         server.should_exit = True
+        if model_named:
+            store_prices([each.model for each in list(pruning.latest.values())], prices)
 
 
-def _warm_up() -> None:
-    """Loads the price list while the client starts, so that its first request need not wait for that."""
-    with suppress(ImportError):
-        import jev_transform.provider.price_list  # noqa: F401
+def _warm_up(needs_price_list: bool) -> None:
+    """Loads what the first request needs while the client starts."""
+    for name in ["httpcore", "anyio._backends._asyncio", *["jev_transform.provider.price_list"] * needs_price_list]:
+        with suppress(ImportError):
+            import_module(name)

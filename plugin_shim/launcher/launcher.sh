@@ -1,7 +1,8 @@
 #!/bin/sh
 # jev-compaction for @CLIENT@: starts it behind the pruning proxy. `jev-compaction uninstall` removes this file.
 python=@PYTHON@
-if "$python" -EP -c 'import bridge.cli.launcher' </dev/null >/dev/null 2>&1; then
+if "$python" -EP -c 'from importlib.util import find_spec; find_spec("bridge.cli.launcher").name' \
+    </dev/null >/dev/null 2>&1; then
     exec "$python" -EP -m bridge.cli.launcher @CLIENT@ - "$@"
 fi
 

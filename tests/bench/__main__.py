@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.bench import local, programs, proxy, shapes, soak, team, worker
+from tests.bench import launch, local, programs, proxy, shapes, soak, team, worker
 from tests.bench.sessions import session
 from tests.paths import CORPUS, DEMO
 
@@ -25,6 +25,7 @@ PARTS = {
     "search": programs.search,
     "proxy": proxy.through_serve,
     "large-results": shapes.large_results,
+    "launch": launch.through_launcher,
     "soak": soak.long_soak,
     "local": local.small_window,
     "team": team.shared_state,

@@ -106,6 +106,7 @@ def test_claude_codes_own_choices_are_followed(client, monkeypatch, tmp_path):
     def limit(*arguments):
         return claude_code.launch(str(client.program()), arguments).model_named("claude-opus-5-6").context_limit
 
+    client.log_in()
     for name, value in client.env.items():
         monkeypatch.setenv(name, value)
     assert limit("--autocompact", "150k") == 117_000
@@ -120,7 +121,7 @@ def test_claude_codes_own_choices_are_followed(client, monkeypatch, tmp_path):
     assert (shown, line["padding"], variables[claude_code.STREAMS_INPUTS]) == ("3\n", 2, "1")
 
     (client.home / ".claude/settings.json").write_text(json.dumps({"remoteControlAtStartup": True}))
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="Remote Control"):
         limit()
 
 
@@ -151,3 +152,29 @@ def test_jev_status_is_true_with_the_launcher_and_with_the_plugin_alone(client):
     requests = client.run("Read the files.", [*client.reads(range(12)), Say("They are read.")])
     through_us, alone = status(launcher_path("claude")), status(client.program())
     assert "left out" in through_us and slash.NOT_APPLIED in alone and client.model.requests == requests
+
+
+@pytest.mark.parametrize("client", [Claude], indirect=True)
+def test_the_last_lines_sum_up_the_whole_run_and_warn_only_of_a_session_that_is_too_large(client):
+    def ending(*prompts):
+        lines = (json.dumps({"type": "user", "message": {"role": "user", "content": each}}) for each in prompts)
+        command = [
+            *client.launcher,
+            "-p",
+            "-c",
+            "--verbose",
+            "--input-format=stream-json",
+            "--output-format=stream-json",
+        ]
+        done = subprocess.run(
+            command, input="\n".join(lines), cwd=client.project, env=client.env, capture_output=True, text=True
+        )
+        return done.stderr
+
+    client.env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = "100000"
+    client.model.script = [*client.reads(range(18)), Say("They are read.")]
+    cleared = ending("Read the files.", "/clear")
+    client.model.script = [*client.reads(range(18)), Say("They are read.")]
+    compacted = ending("Read them again.", "/compact")
+    assert all(re.search(r"[1-9]\d* new cut.*net saving", said) for said in (cleared, compacted))
+    assert "too large" in cleared and "too large" not in compacted

@@ -12,7 +12,7 @@ from jev_transform.store.ledger import ledger_path
 from tests.doubles.model import Say
 from tests.doubles.provider import results
 from tests.e2e.clients import KEY, Claude, Codex, CodexInCodeMode, Recorder, marker_id
-from tests.e2e.terminal import ENTER, Terminal
+from tests.e2e.terminal import Terminal
 from tests.paths import WORKER
 
 
@@ -77,27 +77,22 @@ def test_in_a_terminal_ctrl_c_and_compact_are_the_clients_and_recall_reaches_beh
     ]
     model.script += [client.recall("file0 plain 200"), Say("It is recalled.")]
 
-    def enter(text):
-        terminal.type(text)
-        terminal.watch(0.5)
-        terminal.type(ENTER)
-
     options = ["--permission-mode", "default"] if client.name == "claude" else ["--no-daemon"]
     if client.name == "codex":
         client.approve_hook()
     with Terminal([WORKER, "run", client.name, *options, "Read it."], client.project, client.env) as terminal:
         if terminal.wait_for("The file is read|Use existing model")[0].startswith("Use"):
-            enter("2")
+            terminal.enter("2")
         terminal.wait_for("The file is read")
-        enter("Take your time.")
+        terminal.enter("Take your time.")
         terminal.wait_until(lambda: len(model.requests) == 5, "the slow request")
         terminal.type("\x03")
         terminal.wait_for(r"(?i)interrupted|\u276f.Take your time")
         released.set()
         terminal.type("\x15")
-        enter("/compact")
+        terminal.enter("/compact")
         terminal.wait_for(r"(?i)compacted")
-        enter("What did it say?")
+        terminal.enter("What did it say?")
         terminal.wait_for("It is recalled")
         with suppress(OSError):  # Reading a terminal fails once its program has ended.
             while True:
@@ -105,6 +100,45 @@ def test_in_a_terminal_ctrl_c_and_compact_are_the_clients_and_recall_reaches_beh
         assert terminal._process.wait(30) == 0
 
     assert "file0 says that line 200" in results(model.requests[-1])[-1]
+
+
+def test_in_a_terminal_the_figures_show_and_the_commands_ask_no_model(client):
+    model, slash, own_line = client.model, "/" * (client.name == "claude"), {"type": "command", "command": "echo Mine."}
+    client.install()
+    client.env["JEV_CONTEXT_LIMIT"] = "150000"
+    model.script = [*client.reads(range(12)), *(Say(f"Reply {number}.") for number in range(4))]
+    if client.name == "codex":
+        client.approve_hook()
+        options = ["--no-daemon"]
+    else:
+        options = ["--permission-mode", "default", "--settings", json.dumps({"statusLine": own_line})]
+
+    def answer_to(text, pattern):
+        terminal.enter(text)
+        return terminal.wait_for(pattern)
+
+    with client.in_terminal(*options, "Read them.", rows=60) as terminal:
+        if terminal.wait_for("Reply 0|Use existing model")[0].startswith("Use"):
+            answer_to("2", "Reply 0")
+        answer_to(f"{slash}jev-cut", "will be folded")
+        answer_to("Go on.", r"jev: \d+k in context . last cut \d+k . \d+k . net saving")
+        assert client.name == "codex" or "Mine." in terminal.text
+        answer_to(f"{slash}jev-status", "left out")
+        cut = answer_to(f"{slash}jev-cuts", r"(\w{8})  .*file0")[1]
+        answer_to(f"{slash}jev-show {cut}", "Cut to free")
+        answer_to(f"{slash}jev-restore {cut}", "Restoring")
+        answer_to("Go on.", "Reply 2")
+        if client.name == "claude":  # A session in the background would have no proxy.
+            answer_to("/background", "Unknown command")
+        answer_to("/compact", "(?i)compacted")
+        terminal.enter("/clear")
+        terminal.wait_for_no("(?i)compacted")
+        answer_to("Hello.", "Reply 3")
+        answer_to("/exit", r"This run: 1 new cut")
+
+    *_, whole, folded, restored, _ = ("".join(results(each)) for each in model.requests)
+    assert ["file0 says that line 200" in each for each in (whole, folded, restored)] == [True, False, True]
+    assert len(model.requests) == 16 and "Restoring" not in json.dumps(model.requests)
 
 
 def test_the_exit_status_is_the_clients(client):
@@ -143,6 +177,16 @@ def test_a_provider_that_we_cannot_relay_is_declined(client):
         text=True,
     )
     assert done.returncode == 1 and "cannot relay" in done.stderr and client.model.requests == []
+
+
+@pytest.mark.parametrize("client", [Claude], indirect=True)
+def test_an_organisations_account_is_declined(client):
+    client.log_in()
+    (client.home / ".claude/settings.json").write_text("{}")
+    login = client.home / ".claude/.credentials.json"
+    login.write_text(login.read_text().replace('"max"', '"team"'))
+    done = subprocess.run(client.launcher, cwd=client.project, env=client.env, input="", capture_output=True, text=True)
+    assert done.returncode == 1 and "organisation" in done.stderr
 
 
 def test_doctor_says_that_the_client_can_be_launched_and_asks_no_provider(client):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from bridge.cli.checks import Finding
-from bridge.cli.launcher import CLIENTS
+from bridge.cli.launcher import CLIENTS, leave_outer_launch
 from bridge.cli.programs import find_program, find_programs
 from bridge.cli.proxy import launch_of
 from bridge.install import launchers, shells
@@ -14,6 +14,7 @@ from jev_transform.errors import CompactionError
 
 def check_launchers() -> Iterator[Finding]:
     """Asks each client for its settings, as a launch does. No model is asked."""
+    leave_outer_launch()
     for client in CLIENTS:
         program, subject = find_program(client), f"run {client}"
         if program or launchers.launcher_path(client).exists():
