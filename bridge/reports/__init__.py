@@ -145,16 +145,19 @@ class Reports:
 
     def _reports(self, cuts: list[CutRecord], session: SessionActivity, with_folded: bool = False) -> list[CutReport]:
         """Returns a report for each cut, and a single one for each fold. A call that has left its fold gets its own."""
-        by_key, folds, reports = {cut.key: cut for cut in cuts}, defaultdict[str, list[CutRecord]](list), []
+        folds, reports = defaultdict[str, list[CutRecord]](list), []
         for cut in cuts:
-            if (carrier := by_key.get(cut.fold)) and carrier.standing is cut.standing:
-                folds[cut.fold].append(cut)
+            folds[cut.fold].append(cut)
+        carriers = {cut.key: cut for cut in cuts if cut.fold == cut.key and cut.text}
+        standings = {key: min(each.standing for each in folds[key]) for key in carriers}
         for cut in cuts:
-            carrier = by_key.get(cut.fold, cut)
-            if carrier is cut or carrier.standing is not cut.standing:
-                reports.append(self._report(cut, folds[cut.key], session))
+            if cut.key in carriers:
+                staying = [each for each in folds[cut.key] if each.standing is standings[cut.key]]
+                reports.append(self._report(replace(cut, standing=standings[cut.key]), staying, session))
+            if cut.standing is not standings.get(cut.fold):
+                reports.append(self._report(review.own_call(cut), [], session))
             elif with_folded:
-                reports.append(replace(self._report(cut, [], session), fold=carrier.id))
+                reports.append(replace(self._report(review.own_call(cut), [], session), fold=carriers[cut.fold].id))
         return reports
 
     def _report(self, cut: CutRecord, fold: list[CutRecord], session: SessionActivity) -> CutReport:

@@ -32,7 +32,7 @@ def find_cut(ledger: Ledger, name: str, session: str | None = None, *, any_copy:
     if not (SHORTEST_ID <= len(name) <= ID_LENGTH and _HEX.issuperset(name)):
         raise InputError(f"{name[:40]!r} is not a marker id. `jev-compaction status SESSION` lists the ids.")
     sessions = [each for each in ledger.sessions_with(name) if session in (None, each)]
-    found = [Found(each, [cut for cut in cuts_of(ledger, each) if cut.id.startswith(name)]) for each in sessions]
+    found = [Found(each, _named(cuts_of(ledger, each), name)) for each in sessions]
     if not found:
         where = f" in session {session}" if session else ""
         raise InputError(f"No cut has the id {name}{where}. It may have expired with its session.")
@@ -59,7 +59,7 @@ def restore(ledger: Ledger, name: str | None = None, session: str | None = None)
         if name is not None:
             raise InputError(f"This host cannot take folded steps back. {how_to_recall(cuts[0])}")
         cuts = [cut for cut in cuts if not cut.fold]
-    elif name is not None and (folds := {cut.key for cut in cuts if cut.fold == cut.key}):
+    elif name is not None and (folds := {cut.key for cut in cuts if cut.fold == cut.key and cut.text}):
         cuts = [cut for cut in cuts_of(ledger, session) if cut.fold in folds]  # The id of a fold stands for all of it.
     results = [cut for cut in cuts if cut.action is not Action.DROP_REASONING and not cut.is_behind]
     if name is not None and not results:
@@ -70,6 +70,16 @@ def restore(ledger: Ledger, name: str | None = None, session: str | None = None)
         raise InputError(f"The original of {lost[0].id} has expired from the archive, so it cannot be restored.")
     ledger.want_back(session, [cut.key for cut in wanted])
     return Found(session, wanted)
+
+
+def own_call(cut: CutRecord) -> CutRecord:
+    """Returns the call that carries a fold's record as a cut of its own, with its own id in place of the fold's."""
+    return replace(cut, text="") if cut.fold == cut.key else cut
+
+
+def _named(cuts: list[CutRecord], name: str) -> list[CutRecord]:
+    choices = ([each for each in (cut, own_call(cut)) if each.id.startswith(name)] for cut in cuts)
+    return [matches[0] for matches in choices if matches]
 
 
 def how_to_recall(cut: CutRecord) -> str:

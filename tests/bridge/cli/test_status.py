@@ -159,6 +159,7 @@ def test_hundreds_of_folded_calls_and_their_reasoning_take_a_line_each_and_one_c
     folded = [
         CutRecord(key, Action.DROP_MESSAGE, "", "read", 100, "old", f"read {key[:4]}.py", fold=keys[0]) for key in keys
     ]
+    folded[0] = replace(folded[0], text='[jev: this call ran; call jev_recall "ffff0000"]')
     reasoning = [CutRecord(f"reasoning-{'b' * 32}#{n}", Action.DROP_REASONING, "", "", 10, "old") for n in range(50)]
     Ledger(ledger_path()).commit("one", folded + reasoning)
 
@@ -167,6 +168,8 @@ def test_hundreds_of_folded_calls_and_their_reasoning_take_a_line_each_and_one_c
     assert "read 0007.py" in said("status", "one", "--details") and "Restoring read 0007.py." in said("restore", "0007")
     states = [(each["folded"], each["state"]) for each in json.loads(said("status", "one", "--json"))["cuts"]]
     assert states[:2] == [(299, "cut"), (0, "restoring")]
+    assert "Restoring read 0000.py." in said("restore", "0000aaaa") and "298 calls" in said("status", "one")
+    assert "Restoring 298" in said("restore", "ffff0000")
 
 
 @pytest.mark.parametrize(("memory", "title"), [(1, "Fix the upload"), (0, "")])
