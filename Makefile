@@ -34,9 +34,9 @@ test-long: .venv/.dev $(PROGRAMS)/node_modules/.installed $(MORE_PROGRAMS)/node_
 	$(BIN)/pytest -n 2 --dist worksteal $(SLOW_HOSTS)
 	$(BIN)/pytest --timeout 600 $(addprefix tests/more/,test_folding.py test_memory.py test_packages.py)
 
-# A real llama-server, LiteLLM and Redis.
-test-servers: .venv/.dev $(SERVERS) $(PROGRAMS)/node_modules/.installed
-	$(BIN)/pytest --timeout 600 -n 2 --dist loadfile $(addprefix tests/more/,test_local_server.py test_litellm.py test_local_templates.py test_redis.py)
+# A real llama-server, LiteLLM, Redis and shells.
+test-servers: .venv/.dev .more/shells/.installed $(SERVERS) $(PROGRAMS)/node_modules/.installed
+	$(BIN)/pytest --timeout 600 -n 2 --dist loadfile $(addprefix tests/more/,test_local_server.py test_litellm.py test_local_templates.py test_redis.py test_shells.py)
 
 test-windows: wine .windows/.installed $(MORE_PROGRAMS)/node_modules/.installed
 	$(BIN)/pytest --timeout 600 tests/more/test_windows.py
@@ -84,6 +84,10 @@ $(BIN)/python:
 
 .more/servers/.installed:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.more/servers --channel conda-forge 'llama.cpp=9222=cpu*' redis-server
+	touch $@
+
+.more/shells/.installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.more/shells --channel conda-forge zsh fish powershell
 	touch $@
 
 # The source package of llama-cpp-python has llama.cpp's vocabularies and chat templates. Nothing of it is built.

@@ -7,6 +7,8 @@ import signal
 
 import pytest
 
+from jev_transform.request import Trigger
+from jev_transform.service.switches import Switches
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say, ScriptedModel
 from tests.e2e.opencode import EAGER, FIRST, SECOND, Opencode, by_name, marker_id, results, texts
@@ -84,6 +86,11 @@ def test_a_cut_is_shown_listed_and_restored_and_a_dead_worker_is_named(version, 
             assert results(resumed) == results(after)
             screen.watch(1.5)
             assert "The worker" not in screen.text
+
+            screen.enter("/jev-cut")
+            screen.wait_for("will be folded")
+            screen.close_dialog()
+            assert model.requests[-1] is resumed and Switches(None).take_refresh(session["id"]) is Trigger.DEEP
 
             program.kill_worker()
             [unaided] = screen.turn("Without the worker.", [Say("Still here.")])

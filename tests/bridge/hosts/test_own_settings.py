@@ -89,7 +89,7 @@ def test_these_tests_and_the_manual_cover_every_name():
     assert {f"PI_JEV_{name}" for name in PI} == pi_settings.TABLE.keys()
     assert DSH.keys() >= {*dsh_settings.TABLE, *dsh_settings.PRIVACY, *dsh_settings.SHIMS_OWN}
     assert ENDPOINT.keys() == dsh_settings.ENDPOINT.keys()
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "hosts.md").read_text()))
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "setup.md").read_text()))
     assert words >= {*PI, *(word for name in DSH for word in name.split("."))} - {"typesafe"}
 
 

@@ -145,3 +145,12 @@ def test_an_agent_that_is_not_offered_recall_gets_markers_that_do_not_name_it(ho
 
     assert len(cut(last)) == 2
     assert "jev_recall" not in json.dumps([last["messages"], last["tools"]])
+
+
+def test_jev_cut_asks_no_model_and_the_next_request_is_cut(host):
+    host.run("Look.", [*host.reads(16), DONE])
+    host.type_between_turns("/jev-cut")
+    before = host.model.requests[-1]
+    assert not cut(before) and "/jev-cut" not in json.dumps(before["messages"])
+    [after] = host.run("Go on.", [DONE])
+    assert len("".join(results(after))) < len("".join(results(before))) * 0.7
