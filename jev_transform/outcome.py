@@ -4,17 +4,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jev_transform.policy.answers import CallVerdict, Cut, Wait
-from jev_transform.policy.reasons import Budget, Folded, LastResort, Reason, StillTooLarge
+from jev_transform.policy.reasons import Reason, StillTooLarge
+from jev_transform.policy.view import View
 from jev_transform.provider.model import Model
-from jev_transform.request import Request, Trigger
+from jev_transform.request import Trigger
 from jev_transform.sessions.applied import Applied
 from jev_transform.sessions.cuts import Edit, Restore
 from jev_transform.sessions.session import Session, fetched_back
-from jev_transform.timing.cache import Cache, cache_state, rewrite_cost
-from jev_transform.timing.room import limit_of, room_state, tokens_used
+from jev_transform.timing.cache import Cache, rewrite_cost
+from jev_transform.timing.room import limit_of, tokens_used
 from jev_transform.timing.summary import summary_tokens, without_cuts, writing_cost
 from jev_transform.transcript.history import Entry
-from jev_transform.tuning import Tuning
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -28,6 +28,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """The tokens that all cuts so far keep out of this request."""
     freed: int = 0
     """The part of `hidden` that this request's new cuts added."""
+    is_cut: bool = False
+    """This request has new cuts, other than the shaping of new results."""
     saving: float = 0
     """How much less this request costs than with no cuts, in plain input tokens.
 
@@ -44,6 +46,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     used: int = 0
     limit: int = 0
     """The size of the whole request, and the size that it has to stay under, or 0."""
+    bytes: int = 0
+    """Roughly how many bytes it has."""
     too_large: str = ""
     """If the request is over a limit on tokens, images or bytes even with its cuts, this gives the sizes."""
     rate: float = 1
@@ -66,32 +70,26 @@ class Outcome(Struct, frozen=True, kw_only=True):
     def report(self) -> str:
         if self.results_cut:
             return f"cut {self.results_cut} of {len(self.verdicts)} results: {self.reason}"
-        if self.freed and isinstance(self.reason, LastResort | StillTooLarge | Budget):
+        if self.freed and self.is_cut:
             return f"cut {self.freed:,} tokens: {self.reason}"
         return f"left alone: {self.reason}"
 
 
-def outcome_of(
-    answer: Wait | Cut,
-    session: Session,
-    request: Request,
-    before: Applied,
-    restores: tuple[Restore, ...],
-    tuning: Tuning,
-) -> Outcome:
+def outcome_of(answer: Wait | Cut, view: View, before: Applied, restores: tuple[Restore, ...]) -> Outcome:
     """Sums up a request. `before` is what the session's cuts amounted to before its plan was carried out."""
-    applied, cache, fetches = session.applied, cache_state(session.history, request, tuning), fetched_back(session)
+    session, request, cache, settings = view.session, view.request, view.cache, view.tuning.settings
+    applied, fetches = session.applied, fetched_back(session)
     touched = () if applied is before else applied.saved.keys() | before.saved.keys()
     changed = [at for at in touched if applied.saved.get(at) != before.saved.get(at)]
     rewrite = rewrite_cost(session, cache, min(changed)) if changed else 0
-    newest_cut = len(session.history.messages) - 1 - applied.newest if applied.newest else tuning.settings.pinned
+    newest_cut = len(session.history.messages) - 1 - applied.newest if applied.newest else settings.pinned
     gains = [applied.saved.get(at, 0) - before.saved.get(at, 0) for at in changed]
     # The result that carries a fold's record grows, and that is part of the cut. A restore is not.
-    is_fold = any(each.reason == Folded() for each in answer.verdicts)
-    freed = session.counted(sum(gain for gain in gains if gain > 0 or is_fold))
-    limit = limit_of(request, tuning)
-    ceiling = min(filter(None, [limit, tuning.settings.budget]), default=0)
-    used = tokens_used(session, request, limit) - (freed if request.used else 0)
+    is_fold = isinstance(answer, Cut) and any(cut.fold for cut in answer.cuts)
+    freed = max(0, session.counted(sum(gain for gain in gains if gain > 0 or is_fold)))
+    limit = limit_of(session, view.model, view.tuning)
+    ceiling = min(filter(None, [limit, settings.budget]), default=0)
+    used = view.room.used - (freed if request.used else 0)
     unpruned = without_cuts(used + session.hidden, used - session.tokens, limit if session.abilities.summarises else 0)
     if request.trigger is Trigger.FULL:  # The host was about to summarise, whatever the limit.
         limit = used + freed
@@ -103,6 +101,7 @@ def outcome_of(
         tokens=session.tokens,
         hidden=session.hidden,
         freed=freed,
+        is_cut=isinstance(answer, Cut),
         saving=(unpruned.tokens - used) * cache.carry - rewrite - fetching,
         summaries=unpruned.summaries,
         summary_cost=writing_cost(limit, cache.read) + cache.rewrite * summary_tokens(limit),
@@ -110,25 +109,23 @@ def outcome_of(
         read_again=round(rewrite / cache.rewrite) if cache.rewrite else 0,
         used=used,
         limit=ceiling,
-        too_large=_too_large(answer, session, request, used, tuning),
+        bytes=view.room.load.bytes,
+        too_large="" if session.abilities.summarises else _too_large(answer.reason, view),
         rate=session.meter.rate,
         fetched_back=len({older for older, _ in fetches}),
-        pinned=min(tuning.settings.pinned, newest_cut),
-        model=request.model,
+        pinned=min(settings.pinned, newest_cut),
+        model=view.model,
         restores=restores,
         verdicts=answer.verdicts,
     )
 
 
-def _too_large(answer: Wait | Cut, session: Session, request: Request, used: int, tuning: Tuning) -> str:
-    """Counts only the tokens that we can see."""
-    if session.abilities.summarises:
-        return ""
-    room = room_state(session, replace(request, sees_tools=True), tuning)
-    if isinstance(answer.reason, StillTooLarge):
-        room = room._replace(used=max(used, answer.reason.left), limit=answer.reason.limit)
-    if 0 < room.limit < room.used:
-        return f"about {room.used:,} tokens, against a limit of {room.limit:,}"
+def _too_large(reason: Reason, view: View) -> str:
+    """Counts only the tokens that we can see, unless a cut has just been found not to be enough."""
+    room = view.room
+    seen = tokens_used(view.session, replace(view.request, sees_tools=True), room.limit)
+    if 0 < room.limit < (used := reason.left if isinstance(reason, StillTooLarge) else seen):
+        return f"about {used:,} tokens, against a limit of {room.limit:,}"
     return f"{room.load.images} images and {room.load.bytes // 10**6} MB" if room.load.share() > 1 else ""
 
 

@@ -52,15 +52,3 @@ class Request(Struct, frozen=True, kw_only=True):
     hold: str = ""
     """Why no new cut may be made, such as the user's `off`."""
     dry_run: bool = False
-    was_too_large: bool = False
-    """A refusal has shown the model's window, which no setting can raise. The engine fills this in."""
-    has_judge: bool = False
-    """A judge other than the local one has a say. The engine fills this in."""
-    asked: bool = False
-    """That judge has already been asked during this request. The engine fills this in."""
-    judge_failed: bool = False
-    """Jev was asked, and left some calls unanswered. The engine fills this in."""
-    is_urgent: bool = False
-    """The context is nearly full, so the judge is asked even if it has lately failed. The plan fills this in."""
-    routine_runs: tuple[tuple[str, range], ...] = ()
-    """The runs of lines that the judge has just called routine, with their call's key. The engine fills this in."""

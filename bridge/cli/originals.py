@@ -116,7 +116,7 @@ def _search(words: list[str], secrets: tuple[str, ...], saved: _Saved) -> tuple[
     hits = []
     for each in {each.id: each for each in (*stored, *originals_in(record))}.values():
         if all(map(folded(f"{each.title}\n{each.input}\n{each.text}").__contains__, words)):
-            lines = [masked(line, secrets) for _, line in best_lines(words, each)[:LINES_A_HIT]]
+            lines = [masked(line, secrets) for _, line in best_lines(" ".join(words), each)[:LINES_A_HIT]]
             hits.append(_Hit(session.id, each.id, masked(each.title, secrets), lines))
     return hits, gap
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bridge.replay.counts import ASSUMED_PRICE, Counts, counts_of
-from bridge.replay.evidence import Need, Place
+from bridge.replay.evidence import WRITTEN, Need, Place
 from jev_transform.provider.model import Model, cache_life_s, has_breakpoints, read_share, write_share
 from jev_transform.sessions.cuts import Action, Edit
 from jev_transform.timing.summary import summary_tokens, writing_cost
@@ -18,6 +18,7 @@ from jev_transform.transcript.messages import (
     Usage,
     result_tokens,
     tokens_in,
+    written_in,
 )
 
 MODELS = {
@@ -117,6 +118,8 @@ def play(
             run.kept += [need for need in needs[index] if need not in lost]
             run.lost += lost
             run.lost_from += [_source_of(need, messages) for need in lost]
+            if unchanged is not None:
+                fetched.forget()
             run.fetching += price * fetched.cost(lost, wire.tokens, is_cached=is_warm and unchanged is None)
             usage = replace(recorded or Usage(prompt=0), prompt=wire.tokens, cached=cached)
             reply, last_time = replace(reply, model=model.id, usage=usage), now
@@ -138,18 +141,22 @@ def _cached(recorded: Usage | None, last: Point | None, counts: Counts, unchange
 
 
 def _source_of(need: Need, messages: Sequence[Message]) -> str:
-    calls = [messages[at].calls[place] for at, place in reversed(need.sources)]
-    return next((call.paths[0] for call in calls if len(call.paths) == 1), title_of(calls[0]))
+    calls = [messages[at].calls[place] for at, place in reversed(need.sources) if place != WRITTEN]
+    other = title_of(calls[0]) if calls else "what the model wrote"
+    return next((call.paths[0] for call in calls if len(call.paths) == 1), other)
 
 
 class _Fetched:
-    """The results that the model would have fetched back. Each then stays in every later request."""
+    """The results that the model would have fetched back. Each is sent with every request until the next cut."""
 
     def __init__(self, messages: Sequence[Message], model: Model, rate: float) -> None:
         self._messages, self._read, self._write = messages, rate * read_share(model), rate * write_share(model)
         self._rate = rate
         self._places: set[Place] = set()
         self._tokens = self.count = 0
+
+    def forget(self) -> None:
+        self._places, self._tokens = set(), 0
 
     def cost(self, lost: list[Need], request_tokens: int, *, is_cached: bool) -> float:
         """Sending them again, and one more request if this reply needs others."""
@@ -158,7 +165,9 @@ class _Fetched:
             if self._places.isdisjoint(need.sources):
                 at, place = need.sources[-1]
                 self._places.add((at, place))
-                self._tokens += result_tokens(self._messages[at].calls[place]) + CALL_OVERHEAD_TOKENS
+                source = self._messages[at]
+                size = tokens_in(written_in(source)) if place == WRITTEN else result_tokens(source.calls[place])
+                self._tokens += size + CALL_OVERHEAD_TOKENS
         if self._tokens > before:
             self.count += 1
             cost += (request_tokens / self._rate + before) * self._read + (self._tokens - before) * self._write
@@ -218,9 +227,18 @@ class _Wire:
         return self._outside()
 
     def holds(self, need: Need) -> bool:
-        places = (place for place in need.sources if place[0] >= self.start)
-        edits = (self._edits.get(place) or self._edits.get((place[0], None)) for place in places)
-        return any(not e or e.action is Action.DROP_REASONING or need.text in (e.text or "") for e in edits)
+        """Tells whether the text is still in one of its places, or in anything that stands in for a cut."""
+        is_left = (self._is_whole(*place) for place in reversed(need.sources) if place[0] >= self.start)
+        return any(is_left) or any(need.text in (e.text or "") for e in self._last if e.message >= self.start)
+
+    def _is_whole(self, message: int, place: int) -> bool:
+        whole = self._edits.get((message, None))
+        if whole and whole.action is Action.DROP_MESSAGE:
+            return False
+        is_report = place == WRITTEN and self.messages[message].role == "user"
+        return not any(
+            (message, each) in self._edits for each in (self.messages[message].reports if is_report else [place])
+        )
 
     def _outside(self) -> int:
         """Returns the part of the system prompt and tools that stays cached whatever happens to the history."""
@@ -236,6 +254,9 @@ class _Wire:
         if whole and whole.action is Action.DROP_MESSAGE:
             return history.sizes[index]
         saved = history.reasoning_sizes.get(index, 0) if whole else 0
+        for report in history.reports.get(index, ()):
+            if edit := self._edits.get((index, report.place)):
+                saved += tokens_in(report.text) - tokens_in(edit.text or "")
         for entry in history.by_message[index]:
             if edit := self._edits.get((index, entry.place)):
                 saved += entry.tokens + (entry.input_tokens if edit.text is None else -tokens_in(edit.text))

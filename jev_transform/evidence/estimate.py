@@ -6,7 +6,7 @@ whether one of its values will be used. tests/fitting/fit.py and tests/fitting/v
 """
 
 from functools import cache
-from math import inf, log, log1p
+from math import exp, inf, log, log1p
 from operator import mul
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,8 @@ from jev_transform.transcript.messages import Kind
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 HALF_LIFE_MESSAGES = 8
+UNKNOWN_TOOL_SHIFT = 1.0
+"""Added to the log odds of an unknown tool that shows a file, about which the recorded sessions say little."""
 
 _NO_FILE = File("", "", "", foreign=False)
 _LIKE_READS = (Kind.READ, Kind.OTHER)
@@ -75,12 +77,16 @@ def shipped_weights() -> Weights:
     return Weights(*(Features(**models[name]) for name in Weights._fields))
 
 
-def estimate(entry: Entry, signals: Signals, weights: Weights, unknown_tool_shift: float) -> Estimate:
+def estimate(entry: Entry, signals: Signals, weights: Weights) -> Estimate:
     values = features_of(entry, signals)
     if is_data(entry.call):
         return Estimate(-inf, sum(map(mul, values, weights.value)))
-    shift = unknown_tool_shift if entry.call.kind is Kind.OTHER else 0
+    shift = UNKNOWN_TOOL_SHIFT if entry.call.kind is Kind.OTHER else 0
     return Estimate(shift + sum(map(mul, values, weights.edit)), shift + sum(map(mul, values, weights.use)))
+
+
+def chance(log_odds: float) -> float:
+    return 1 / (1 + exp(-log_odds))
 
 
 def could_be_edited(entry: Entry, signals: Signals) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from itertools import islice
 
 from jev_transform.evidence.data import is_data
 from jev_transform.transcript.history import Entry
@@ -13,6 +14,7 @@ from jev_transform.transcript.shell import programs_run, shows_content
 EDGE_CHARS = 2000
 """A run's verdict stands at the end of its output, or at the start if the output was piped into `head`."""
 MOST_ATTEMPTS = 30
+MOST_OPEN = 5
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}m")
 _FAILED_RUN = re.compile(
@@ -77,7 +79,8 @@ class Failures:
         self._attempts: dict[_Aim, list[tuple[str | None, Entry]]] = defaultdict(list)
 
     def is_open(self, entry: Entry) -> bool:
-        return entry in self._open
+        """Older failures than the newest few have been given up, or do not matter."""
+        return entry in self._open and entry in islice(reversed(self._open), MOST_OPEN)
 
     def note(self, entry: Entry) -> None:
         """Notes a call. A new attempt closes the older failure even if it fails too, and takes its place."""

@@ -67,6 +67,10 @@ _USERS_WORDS = re.compile(
     r"|[Uu]ser (?:doesn't|does not|did not) want|[Uu]ser sent (?:a new|the following) message"
     r"|(?:[Rr]ejected|[Rr]efused|[Dd]eclined|[Dd]enied|[Bb]locked|[Ii]nterrupted) by (?:the )?user)\b"
 )
+_TOOLS_COMPLAINT = re.compile(
+    r"(?:Error: )?(?:<tool_use_error>|Could not find|Found (?:multiple|\d+) |No changes |You must read"
+    r"|apply_patch verification|Script failed|jev-compaction refused)"
+)
 
 
 def has_users_words(call: Call) -> bool:
@@ -74,12 +78,16 @@ def has_users_words(call: Call) -> bool:
 
     Hosts put the user's reasons for refusing a call into its result, and a prompt typed in mid-turn after one.
 
-    Some pass the reasons on with no words of their own, so the answer to an edit that failed counts as well.
+    Some pass the reasons on with no words of their own, so the answer to an edit that failed counts as well, unless
+    it is one of the complaints that editing tools make.
     """
     text = call.result
-    if call.status is Status.FAILED and call.kind is Kind.EDIT and len(text) < LONGEST_REFUSAL:
+    is_failed_edit = call.status is Status.FAILED and call.kind is Kind.EDIT
+    if is_failed_edit and len(text) < LONGEST_REFUSAL and not _TOOLS_COMPLAINT.match(text):
         return True
     reminder = text.rpartition("<system-reminder>")[2][:300] if text.rstrip().endswith("</system-reminder>") else ""
-    opening = text[:300] if call.status is Status.FAILED else text[:120].partition("\n")[0]
+    # Some hosts repeat the command, however long, before they say that it was refused.
+    is_refusal = call.status is Status.FAILED or text.startswith(f"{call.tool} failed")
+    opening = text[: 300 + 2 * len(call.command)] if is_refusal else text[:120].partition("\n")[0]
     edges = f"{opening}\n{reminder}"
     return "user" in edges.lower() and _USERS_WORDS.search(edges) is not None

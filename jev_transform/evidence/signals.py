@@ -14,6 +14,7 @@ from jev_transform.evidence.failures import Failures
 from jev_transform.evidence.files import NEVER, File, Files
 from jev_transform.evidence.instructions import Mentions, has_users_words
 from jev_transform.evidence.quotes import Names, lines_in, names_and_values_in, names_in, values_in, words_in
+from jev_transform.evidence.work import Work
 from jev_transform.transcript.history import Entry, History
 from jev_transform.transcript.messages import (
     ONLY_READS,
@@ -44,6 +45,8 @@ class Trace:
     """The result itself, or else the newest answer that says that it is still up to date."""
     has_own_text: bool = True
     """False for such an answer."""
+    points_at: Entry | None = None
+    """For such an answer to a read, the result that has the text."""
     has_users_words: bool = False
     page: str = ""
     """The address of the page whose state it shows."""
@@ -56,6 +59,15 @@ class Trace:
     """The share of its lines that newer reads of the same file repeat."""
     superseded: bool = False
     """A later read covers it, or a later call has its content or a newer state of the same thing."""
+
+    @property
+    def edited(self) -> int:
+        """The message in which one of its files was last edited."""
+        return max([file.edited for file in self.files]) if self.files else NEVER
+
+    @property
+    def copies(self) -> list[Entry]:
+        return [copy for file in self.files for copy in file.copies]
 
 
 class Signals:
@@ -71,6 +83,7 @@ class Signals:
         self.named_by_user = Mentions()
         self.named_by_rules = Mentions()
         self.failures = Failures()
+        self.work = Work()
         self.refetches: list[tuple[Entry, Entry]] = []
         """Each result with a later call that fetched the same text again."""
         self.folder_edited: dict[str, int] = {}
@@ -90,6 +103,7 @@ class Signals:
     def catch_up(self) -> None:
         for index in range(self._read, len(self.history.messages)):
             self._note_writing(index, self.history.messages[index])
+            self.work.note(self.history.messages[index], self.history.by_message[index])
             for entry in self.history.by_message[index]:
                 self._note_call(entry)
         self._read = len(self.history.messages)
@@ -182,11 +196,14 @@ class Signals:
         call = entry.call
         same = (call.tool, entry.directory, call.folder, call.command or repr(call.input))
         earlier = self._latest.get(same)
-        copies = [copy for file in trace.files for copy in file.copies] or ([earlier] if earlier else [])
+        copies = trace.copies or ([earlier] if earlier else [])
         if vouched_for := [older for older in copies if not entry.marked and repeats.says_unchanged(entry, older)]:
             for older in vouched_for:
                 self.traces[older].newest = entry
             trace.has_own_text = False
+            if call.kind is Kind.READ and not call.command:
+                trace.points_at = earlier if earlier in vouched_for else vouched_for[-1]
+                self.refetches.append((trace.points_at, entry))
             return
         if earlier and not entry.marked:
             edited = any(file.edited >= earlier.message for file in trace.files)

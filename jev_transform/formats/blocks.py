@@ -15,7 +15,7 @@ ATTACHED = (*FILES, "search_result", "tool_reference")
 """What a result may hold beside text and still be cut. Any other block stays as it is."""
 
 Changes = Mapping[int, str | None]
-"""By a block's position in its message: the text that stands in for a result, or None to leave the block out."""
+"""By a block's position in its message: the new text of a result or a report, or None to leave the block out."""
 
 
 class Block(Struct):
@@ -67,7 +67,7 @@ def read_blocks(content: Any) -> Sequence[Block]:
 def changed_blocks(content: Sequence[Any], changes: Changes) -> list[Any]:
     """Returns the caller's own blocks, with the changes made in copies."""
     return [
-        {**block, "content": changes[at]} if at in changes else block
+        {**block, "text" if block["type"] in TEXTS else "content": changes[at]} if at in changes else block
         for at, block in enumerate(content)
         if changes.get(at, "") is not None
     ]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from jev_transform.formats.blocks import Block, Changes, fields_of, marks_in, read_blocks, stand_in, unknown_in
+from jev_transform.formats.blocks import TEXTS, Block, Changes, fields_of, marks_in, read_blocks, stand_in, unknown_in
 from jev_transform.formats.sizes import tokens_of
 from jev_transform.formats.steps import Aside, Row
 
@@ -65,7 +65,7 @@ def changed(message: dict[str, Any], changes: Changes) -> dict[str, Any] | None:
     else:
         first_call = 0 if content is None else 1
         if first_call and 0 in changes:
-            fields["content"] = None
+            fields["content"] = changes[0]
     calls = message.get("tool_calls") or ()
     if kept := [call for at, call in enumerate(calls, first_call) if at not in changes]:
         fields["tool_calls"] = kept
@@ -85,6 +85,8 @@ def parsed(arguments: Any) -> Any:
 
 
 def _cut(result: dict[str, Any], text: str | None) -> dict[str, Any]:
+    if result.get("type") in TEXTS:
+        return {**result, "text": text}
     if unknown_in(content := result.get("content")):
         return {**result, "content": stand_in(text or "", content)}
     return {**result, "content": text, **marks_in([result])}

@@ -7,16 +7,18 @@ from typing import NamedTuple
 from jev_transform.formats.guesses import guessed_kind
 from jev_transform.transcript.messages import Kind
 
-_NEVER = re.compile(r"(?!)")
+NEVER = re.compile(r"(?!)")
 
 
 class Dialect(NamedTuple):
     kinds: Mapping[str, Kind]
     """What each of the host's own tools does."""
-    note: re.Pattern[str] = _NEVER
+    note: re.Pattern[str] = NEVER
     """How the host begins a text that it writes in the user's place."""
-    failure: re.Pattern[str] = _NEVER
+    failure: re.Pattern[str] = NEVER
     """How a result begins that reports a failure, where the format has no flag for one."""
+    report: re.Pattern[str] = NEVER
+    """How a note begins that only reports an outcome. Unlike an instruction, it may be cut when it is old."""
 
     def kind_of(self, tool: str, given: object) -> Kind:
         """Returns what this call does. For a tool that is not the host's own, it is guessed from the name."""
@@ -44,10 +46,18 @@ CLAUDE_CODE = Dialect(
         r"\s*(?:<(?:task-notification|teammate-message|system-reminder|local-command-\w+|bash-std(?:out|err))\b"
         r"|\[Request interrupted by user|This session is being continued from a previous conversation)"
     ),
+    report=re.compile(
+        r"\s*<(?:task-notification|local-command-stdout|bash-stdout"
+        r"""|teammate-message(?! teammate_id="team-lead"))\b"""
+    ),
 )
 CODEX = Dialect(
     _kinds(read="view_image", command="shell_command write_stdin", question="request_user_input"),
-    note=re.compile(r"# AGENTS\.md instructions|<(?:environment_context|user_instructions|turn_aborted)>"),
+    note=re.compile(
+        r"# AGENTS\.md instructions"
+        r"|<(?:environment_context|user_instructions|turn_aborted|subagent_notification|user_shell_command)>"
+    ),
+    report=re.compile(r"<(?:subagent_notification|user_shell_command)>"),
     failure=re.compile(
         r"(?:Chunk ID: .*\nWall time: .*\n)?(?:Process exited with code|Exit code:) -?[1-9]"
         r"|apply_patch verification failed"
@@ -67,6 +77,7 @@ ANY = Dialect(
     {name: kind for each in (OPENCODE, CLAUDE_CODE, CODEX, PI, DSH) for name, kind in each.kinds.items()},
     re.compile(f"{CLAUDE_CODE.note.pattern}|{CODEX.note.pattern}"),
     CODEX.failure,
+    re.compile(f"{CLAUDE_CODE.report.pattern}|{CODEX.report.pattern}"),
 )
 """For messages from an unknown program, which may be relaying those of any host."""
 

@@ -33,4 +33,4 @@ def _rewrite(messages: Sequence[Any], changes: Mapping[int, Changes]) -> list[An
     return mended(messages, edited, changes, removals)
 
 
-PROVIDERS = Format("an Anthropic or OpenAI message", _read, _rewrite)
+PROVIDERS = Format("an Anthropic or OpenAI message", _read, _rewrite, cuts_reports=True)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jev_transform.config.settings import USUALLY_PINNED
 from jev_transform.errors import InputError
 from jev_transform.formats.blocks import Changes
-from jev_transform.formats.dialects import ANY, Dialect
+from jev_transform.formats.dialects import ANY, NEVER, Dialect
 from jev_transform.formats.steps import Aside, Exchange, Part, Row, Step, changes_by_row, steps_in
 from jev_transform.formats.usage import cache_life_asked
 from jev_transform.sessions.cuts import Edit
@@ -27,6 +27,8 @@ class Format(NamedTuple):
     """Takes a message and its index. It raises one of `UNREADABLE` for a message that is malformed."""
     rewrite: Callable[[Sequence[Any], Mapping[int, Changes]], list[Any]]
     """Takes the messages, and the changes to some of them by index."""
+    cuts_reports: bool = False
+    """`rewrite` can also replace a text in a user message."""
 
 
 MESSAGES_WITH_MARKS = 4
@@ -44,7 +46,8 @@ class Reader:
         """The size and the files of what is in no step, such as system messages."""
         self.usages: dict[int, Usage] = {}
         """What the caller has reported, by the first row of the reply."""
-        self._format, self.dialect = message_format, dialect
+        self._format = message_format
+        self.dialect = dialect if message_format.cuts_reports else dialect._replace(report=NEVER)
         self._rows: list[Row | Aside] = []
         self._copies: list[object] = []
         """Each message as it was when we read it. Callers do change old messages in place."""
@@ -91,7 +94,7 @@ class Reader:
 
     def same_edits(self) -> Callable[[Sequence[Any]], list[Any] | None]:
         """Returns a function that makes the last edits again in a longer list. Any thread may call it, at any time."""
-        changes, rows, (_, read, rewrite) = self._changes, self._rows, self._format
+        changes, rows, (_, read, rewrite, _) = self._changes, self._rows, self._format
 
         def again(messages: Sequence[Any]) -> list[Any] | None:
             fits = all(at < len(messages) and read(at, messages[at]) == rows[at] for at in changes)

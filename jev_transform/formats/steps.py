@@ -79,10 +79,12 @@ class Step:
         # OpenAI refuses the call of one of its own tools without the reasoning item that led to it.
         needs_reasoning = bool(unknown) and has_item
         texts = tuple(block.text for block in blocks if block.type == "text" and block.text)
+        is_users = self.first.role == "user"
         return Message(
             role=self.first.role,
             texts=texts,
-            from_host=self.first.role == "user" and bool(texts) and all(map(dialect.note.match, texts)),
+            reports=tuple(at for at, text in enumerate(texts) if is_users and dialect.report.match(text)),
+            from_host=is_users and bool(texts) and all(map(dialect.note.match, texts)),
             reasoning_needs_calls=has_item,
             reasoning=() if needs_reasoning else reasoning,
             files=tuple(block.type for block in files),
@@ -137,6 +139,12 @@ def changed_parts(steps: Sequence[Step], edits: Iterable[Edit]) -> Iterator[tupl
     """Returns each block that the edits concern, with its new text, or with None if it goes."""
     for edit in edits:
         step = steps[edit.message]
+        if edit.action is Action.CUT_REPORT:
+            yield (
+                [part for part in step.parts if part.block.type == "text" and part.block.text][edit.call or 0],
+                edit.text,
+            )
+            continue
         exchanges = step.exchanges if edit.call is None else [step.exchanges[edit.call]]
         results = [exchange.result for exchange in exchanges if exchange.result]
         progress = [part for exchange in exchanges for part in exchange.progress]

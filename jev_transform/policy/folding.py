@@ -1,257 +1,238 @@
-"""Folds runs of old steps. All steps of a run are dropped but the last, whose result carries a record of them.
+"""Folds runs of old steps. The first step of a run stays, and its result carries a record of those that follow it.
 
-No message is invented, and no tool's output moves into the user's or the model's words.
+The newer runs have a line for each call. The older ones join one fold, however many turns they span. No message is
+invented, and no tool's output moves into the user's or the model's words.
 """
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jev_transform.evidence.estimate import could_be_edited, estimate
-from jev_transform.evidence.files import NEVER
-from jev_transform.policy import guards, reasons, thinking
-from jev_transform.policy.opinions import current_opinion, judge_is_silent, verdict_of
-from jev_transform.policy.proposals import chance, most_freed
-from jev_transform.policy.records import record_of
-from jev_transform.request import Request
+from jev_transform.policy import reasons, thinking
+from jev_transform.policy.batch import record_of
+from jev_transform.policy.opinions import current_opinion, verdict_of
+from jev_transform.policy.view import View
 from jev_transform.sessions.cuts import Action, CutRecord, Verdict
-from jev_transform.sessions.session import Session
-from jev_transform.text.excerpts import excerpt
+from jev_transform.text.excerpts import excerpt, only_the_marker
 from jev_transform.transcript.history import Entry, digest_in, title_of
-from jev_transform.transcript.markers import ID_LENGTH, fold_marker
-from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, tokens_in, well_formed
+from jev_transform.transcript.markers import ID_LENGTH, RECORD, STATE, fold_marker, spelt_out
+from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, is_by_user, tokens_in, well_formed
+from jev_transform.transcript.paths import resolved
 from jev_transform.transcript.writes import files_replaced
-from jev_transform.tuning import Tuning
 
-HEADING = "[jev: a record of earlier steps: what you said in each, and then its calls]"
-OWN_RESULT = "[jev: the result of this call itself]"
-FRAME_TOKENS = 60
+FRAME_TOKENS = 80
 """What a record takes beyond its lines."""
-LEAST_GAIN_TOKENS = 100
-MOST_FILES = 30
-TRIES = 12
-"""The number of steps to fold grows in so many stages, until enough is freed."""
+SHORT_RESULT_CHARS = 80
+"""A result up to this length stands in its call's line."""
+MOST_FILES = 60
+MOST_TOPICS = 10
 
 
 class _Step(NamedTuple):
     at: int
     entries: list[Entry]
-    size: int
-    """What it takes now, in our estimates."""
-    lines: str
-    """What a record has of it."""
-    need: float
     earlier: CutRecord | None
     """The fold whose record it already carries."""
 
     @property
-    def gain(self) -> int:
-        return self.size - tokens_in(self.lines)
+    def steps(self) -> str:
+        return self.earlier.steps if self.earlier else ""
 
 
-class Folder:
-    """Plans folds on top of the cuts that the same request is about to make."""
+def folds_of(view: View, going: Sequence[Entry], tokens: float) -> tuple[dict[Entry, CutRecord], list[CutRecord]]:
+    """Folds the steps all of whose calls may go, with lines for about this many tokens.
 
-    def __init__(
-        self,
-        session: Session,
-        request: Request,
-        pending: Mapping[Entry, CutRecord],
-        reasoning: Collection[int],
-        tuning: Tuning,
-    ) -> None:
-        """`reasoning` has the messages whose reasoning is about to go."""
-        self._session, self._tuning, self._reasoning = session, tuning, reasoning
-        self._cuts = {entry: cut for entry, cut in session.stand_ins() if cut} | dict(pending)
-        self._judge_is_silent = judge_is_silent(session, request)
-        whole = (each for each in session.history.entries if each.call.status is Status.OK and each not in self._cuts)
-        self._shown_whole = {
-            path: each.message for each in whole if each.call.is_whole_file or _writes_all(each) for path in each.paths
-        }
-        """The last message that has all of each file's text."""
-        can_fold = tuning.settings.fold and Action.DROP_MESSAGE in session.abilities.actions
-        self._runs = list(self._longest_runs()) if can_fold else []
+    Returns the new record of each call, and those of the calls that move from an earlier fold to another.
+    """
+    if not (going and view.tuning.settings.fold and Action.DROP_MESSAGE in view.session.abilities.actions):
+        return {}, []
+    folder, left = _Folder(view), tokens / view.session.meter.rate
+    oldest: list[_Step] = []
+    runs = list(folder.runs(set(going)))
+    for run in reversed(runs):
+        if left > FRAME_TOKENS or not (run is runs[0] or folder.may_vanish(run)):
+            left -= folder.fold(run, left)
+        else:
+            oldest[:0] = run
+    if oldest:
+        folder.fold(oldest, 0)
+    return folder.made, folder.moved
 
-    def fold(self, wanted: float, most_need: float, *, may_shrink: bool) -> tuple[dict[Entry, CutRecord], int]:
-        """Returns the records of the folds that free about this much, least needed first, and what they do free.
 
-        `most_need` is for a thousand tokens. With `may_shrink`, the oldest records shrink to a count if need be.
-        """
-        wanted, steps = wanted / self._session.meter.rate, [step for run in self._runs for step in run]
-        steps = [step for step in steps if step.earlier or 1000 * step.need <= most_need * step.size]
-        fresh = [step for step in steps if not step.earlier]
-        fresh.sort(key=lambda step: step.need / max(step.gain, 1))
-        stages = [(fresh[: len(fresh) * stage // TRIES], steps[:0]) for stage in range(1, TRIES + 1)]
-        stages += [(fresh, steps[: len(steps) * stage // TRIES]) for stage in range(1, TRIES + 1) if may_shrink]
-        for listed, counted in stages:
-            places = {step.at for step in counted}
-            runs = [(run, True) for run in self._runs_among(places)]
-            runs += [(run, False) for run in self._runs_among({step.at for step in listed} - places)]
-            gains = [self._gain(run, is_short) for run, is_short in runs]
-            if sum(gain for gain in gains if gain >= LEAST_GAIN_TOKENS) >= wanted:
-                break
-        records: dict[Entry, CutRecord] = {}
-        freed = 0
-        for run, is_short in runs:
-            made, gain = self._records(run, is_short)
-            if gain >= LEAST_GAIN_TOKENS:
-                records, freed = records | made, freed + gain
-        return records, self._session.counted(freed)
+class _Folder:
+    def __init__(self, view: View) -> None:
+        self._view, self._session = view, view.session
+        self._cuts = {entry: cut for entry, cut in view.session.stand_ins() if cut}
+        self._first_reply = thinking.first_reply_of_turn(view.session)
+        self._members: dict[str, list[CutRecord]] = {}
+        for cut in view.session.records.values():
+            if cut.fold not in ("", cut.key):
+                self._members.setdefault(cut.fold, []).append(cut)
+        self.made: dict[Entry, CutRecord] = {}
+        self.moved: list[CutRecord] = []
 
-    def _longest_runs(self) -> Iterator[list[_Step]]:
-        session, run = self._session, list[_Step]()
-        first_reply = thinking.first_reply_of_turn(session)
-        for at in session.history.unpinned(self._tuning.settings.pinned):
-            message = session.history.messages[at]
-            if run and message.follows_system:  # Something has to stay between two system messages.
-                yield run
-                run = []
-            if at in session.applied.dropped:
-                continue
-            # Claude refuses a turn that no longer begins with thinking.
-            step = None if at == first_reply and message.reasoning else self._step(at)
-            if run and not step:
+    def runs(self, going: set[Entry]) -> Iterator[list[_Step]]:
+        history, run = self._session.history, list[_Step]()
+        for at in range(min(each.message for each in going), max(each.message for each in going) + 1):
+            step = None if at in self._session.applied.dropped else self._step(at, going)
+            # Something has to stay between two system messages.
+            if run and (history.messages[at].follows_system or not (step or at in self._session.applied.dropped)):
                 yield run
                 run = []
             run += [step] if step else []
-        yield run
+        yield from [run] if run else []
 
-    def _step(self, at: int) -> _Step | None:
-        session, history = self._session, self._session.history
-        message, entries = history.messages[at], history.by_message[at]
-        cuts = [self._cuts.get(entry) for entry in entries]
-        earlier = next((cut for cut in cuts if cut and cut.fold), None)
-        is_gone = all(cut and cut.action is Action.REMOVE for cut in cuts)  # A final answer has no call at all.
-        if (
-            is_gone
-            or message.opaque
-            or message.holds_late_result
-            or message.files
-            or any(map(self._must_stay, entries))
-        ):
+    def _step(self, at: int, going: set[Entry]) -> _Step | None:
+        session, message = self._session, self._session.history.messages[at]
+        entries = [entry for entry in session.history.by_message[at] if not session.is_removed(entry)]
+        is_unknown = any(entry.call.opaque or (entry.marked and entry not in self._cuts) for entry in entries)
+        is_late = message.holds_late_result or message.is_answered_late
+        if not entries or is_unknown or is_late or message.opaque or message.files:
             return None
-        size = history.sizes[at] - sum(self._freed(entry) for entry in entries)
-        if at in self._reasoning or history.reasoning_keys.get(at) in session.cuts:
-            size -= history.reasoning_sizes[at]
-        lines = [*([earlier.steps] if earlier else []), *message.texts, *map(self._line, entries)]
-        return _Step(at, entries, size, "\n".join(filter(None, lines)), sum(map(self._need, entries)), earlier)
+        earlier = next((cut for entry in entries if (cut := self._cuts.get(entry)) and cut.fold), None)
+        return _Step(at, entries, earlier) if going.issuperset(entries) and not (earlier and earlier.standing) else None
 
-    def _must_stay(self, entry: Entry) -> bool:
-        session, tuning, trace = self._session, self._tuning, self._session.signals.traces[entry]
-        if entry.call.status is Status.RUNNING or entry.call.opaque or entry.digest in session.restored:
-            return True
-        if (cut := self._cuts.get(entry)) and (cut.fold or entry.marked):
-            return bool(cut.standing)
-        opinion, is_asked_about = (
-            current_opinion(session, entry, tuning),
-            most_freed(entry, 0, tuning) > tuning.least_gain_tokens,
-        )
-        is_wanted = verdict_of(opinion, tuning) is Verdict.KEEP if opinion else self._judge_is_silent and is_asked_about
-        is_current = trace.newest.message not in session.history.unpinned(tuning.settings.pinned)
-        is_in_work = (
-            not cut and could_be_edited(entry, session.signals) and self._idle(entry) <= tuning.editing_messages
-        )
-        return bool(
-            entry.marked or is_wanted or is_current or is_in_work or guards.protection(entry, session.signals, tuning)
-        )
+    def may_vanish(self, run: list[_Step]) -> bool:
+        """Tells whether a provider accepts the history without any step of this run."""
+        messages, dropped = self._session.history.messages, self._session.applied.dropped
+        first = messages[run[0].at]
+        before = messages[next(at for at in reversed(range(run[0].at)) if at not in dropped)]
+        after = messages[next(at for at in range(run[-1].at + 1, len(messages)) if at not in dropped)]
+        begins_turn = run[0].at == self._first_reply and first.reasoning  # Claude wants a turn to begin with thinking.
+        # A system message stands between a user's message, or a result, and a reply.
+        is_answered = before.role == "user" or (bool(before.calls) and not before.is_answered_late)
+        is_answered = is_answered and all(call.status is not Status.RUNNING for call in before.calls)
+        strands_system = first.follows_system or (after.follows_system and not is_answered)
+        return not (begins_turn or strands_system or (is_by_user(before) and is_by_user(after)))
 
-    def _idle(self, entry: Entry) -> int:
-        """Returns the number of messages since one of the call's files was last edited."""
-        edited = max((file.edited for file in self._session.signals.traces[entry].files), default=NEVER)
-        return len(self._session.history.messages) - edited
+    def fold(self, run: list[_Step], tokens: float) -> int:
+        """Folds the steps after the first, unless that gains nothing. Returns the size of what stays of them all."""
+        session, (first, *later) = self._session, run
+        carrier = [each for each in first.entries if not first.earlier or self._cuts.get(each) is first.earlier][-1]
+        key = self._key(carrier)
+        new = {entry: cut for step in later for entry, cut in self._dropped(step, key)}
+        moved = [replace(cut, fold=key) for step in later if step.earlier for cut in self._members_of(step.earlier)]
+        members = [*self._members_of(first.earlier), *moved, *new.values()]
+        steps = well_formed("\n".join(filter(None, [first.steps, *map(self._lines, later)])))
+        inputs = sum(entry.input_tokens for entry in first.entries)
+        shown = _last_lines(steps, int(CHARS_PER_TOKEN * (tokens - inputs - FRAME_TOKENS)))
+        own = self._own_result(carrier, first.earlier, is_brief=tokens <= FRAME_TOKENS)
+        record = self._record(run, key, members, shown, is_whole=shown == steps)
+        text = well_formed("\n".join(filter(None, [own, *record])))
+        size = sum(session.history.sizes[step.at] - session.applied.saved.get(step.at, 0) for step in later)
+        if not any(step.earlier for step in run) and size <= tokens_in("\n".join(record)):
+            return inputs + size
+        whole = record_of(carrier, Action.TRUNCATE, text, reasons.Folded(), session)
+        paths = whole.paths if carrier.call.kind is not Kind.EDIT else ()
+        if not first.earlier or (text, steps) != (first.earlier.text, first.earlier.steps):
+            self.made[carrier] = replace(whole, key=key, fold=key, steps=steps, paths=paths)
+        self.made |= new
+        self.moved += moved
+        return inputs + tokens_in(text)
 
-    def _need(self, entry: Entry) -> float:
-        tuning, signals = self._tuning, self._session.signals
-        if entry.call.kind is Kind.EDIT:
-            files = signals.traces[entry].files
-            if files and all(self._shown_whole.get(file.path, 0) > entry.message for file in files):
-                return 0
-            # Work returns to a file that has been read or edited more than once, and seldom to one that is only made.
-            is_revisited = entry.call.replaced or any(file.reads or file.edited > entry.message for file in files)
-            half_life = tuning.edit_half_life if is_revisited else tuning.new_file_half_life
-            age = len(self._session.history.messages) - entry.message
-            halvings = self._idle(entry) / half_life + age / tuning.old_edit_half_life
-            return float(tuning.edit_need * entry.input_tokens / 1000 * 0.5**halvings)
-        odds = estimate(entry, signals, tuning.weights, tuning.unknown_tool_shift)
-        is_whole = entry not in self._cuts and could_be_edited(entry, signals)
-        edit = chance(odds.edit) + tuning.edit_need * 0.5 ** (self._idle(entry) / tuning.edit_half_life)
-        return float(tuning.use_weight * chance(odds.use) + (tuning.read_weight * edit if is_whole else 0))
+    def _record(self, run: list[_Step], key: str, members: list[CutRecord], shown: str, *, is_whole: bool) -> list[str]:
+        session, has_recall = self._session, self._session.abilities.recall
+        history, keys = session.history, {key, *(cut.key for cut in members)}
+        turns = {history.by_key[each].turn for each in keys if each in history.by_key}
+        lines = [f"{RECORD}{', in this turn and later ones,' if len(turns) > 1 else ''} are folded.]"]
+        if not is_whole:
+            lines += [f"[jev: they were mostly about {_topics(members)}.]"]
+            lines += [line for step in run[1:] for entry in step.entries if (line := self._wanted(entry, shown))]
+        if shown:
+            ids = ", with ids for jev_recall" if has_recall else ""
+            lines += [
+                f"[jev: what you said in {'each' if is_whole else 'the last ones'}, and their calls{ids}:]",
+                shown,
+            ]
+        changed = (cut.paths for cut in members if reasons.code_in(cut.reason) == reasons.FoldedChange().code)
+        lines += _changed_files([path for paths in changed for path in paths if path.rpartition("/")[2] not in shown])
+        state = session.signals.work.open.items()
+        lines += [f"{STATE}{name}: {item.line}" for name, item in state if self._key(item.entry) in keys]
+        fold_id = hashlib.sha256(f"fold {key}".encode()).hexdigest()[:ID_LENGTH] if has_recall else None
+        return [*lines, fold_marker(len(members), CHARS_PER_TOKEN * sum(cut.freed for cut in members), fold_id)]
 
-    def _freed(self, entry: Entry) -> int:
-        cut = self._cuts.get(entry)
-        return 0 if not cut or entry.marked else entry.tokens - tokens_in(cut.text) if cut.fold else cut.freed
+    def _wanted(self, entry: Entry, shown: str) -> str:
+        """Returns the line of a call that the judge wants to keep, unless it is shown anyway."""
+        opinion = current_opinion(self._view, entry)
+        is_wanted = opinion and verdict_of(opinion, self._view.tuning) is Verdict.TRUNCATE
+        return line if is_wanted and (line := self._line(entry)) not in shown else ""
+
+    def _members_of(self, carrier: CutRecord | None) -> list[CutRecord]:
+        return self._members.get(carrier.key, []) if carrier else []
+
+    def _dropped(self, step: _Step, carrier: str) -> Iterator[tuple[Entry, CutRecord]]:
+        """Returns the record of each call. The first also answers for its step's text and reasoning."""
+        history = self._session.history
+        prose = history.sizes[step.at] - sum(each.tokens + each.input_tokens for each in history.by_message[step.at])
+        for entry in step.entries:
+            call, cut = entry.call, record_of(entry, Action.REMOVE, "", reasons.Folded(), self._session)
+            written = [
+                resolved(name, entry.directory) for each in call.inner or [call] for name in files_replaced(each)
+            ]
+            if call.status is Status.OK and (written or call.kind is Kind.EDIT):
+                paths = cut.paths if call.kind is Kind.EDIT else tuple(map(well_formed, written))
+                cut = replace(cut, reason=reasons.FoldedChange().code, paths=paths)
+            freed = cut.freed + (self._cuts[entry].freed if entry.marked else 0) + prose * (entry is step.entries[0])
+            yield entry, replace(cut, key=self._key(entry), action=Action.DROP_MESSAGE, fold=carrier, freed=freed)
 
     def _key(self, entry: Entry) -> str:
         """Returns the key of the call as it was, also where the host has stored it as cut."""
-        return self._cuts[entry].key if entry.marked else entry.key
+        return self._cuts[entry].key if entry.marked and entry in self._cuts else entry.key
+
+    def _lines(self, step: _Step) -> str:
+        said = self._session.history.messages[step.at].texts
+        return "\n".join(filter(None, [*said, *map(self._line, step.entries), step.steps]))
 
     def _line(self, entry: Entry) -> str:
-        notes = ["failed"] if entry.call.status is Status.FAILED else []
+        call = entry.call
+        notes = ["failed"] if call.status is Status.FAILED else []
         notes += [digest_in(self._key(entry))[:ID_LENGTH]] if self._session.abilities.recall else []
-        return f"- {title_of(entry.call)}" + (f" ({', '.join(notes)})" if notes else "")
+        is_told = (
+            len(call.result) <= SHORT_RESULT_CHARS and call.kind not in (Kind.EDIT, Kind.TODO) and not entry.marked
+        )
+        answer = " ".join(call.result.split()) if is_told and not call.cleared else ""
+        return f"- {title_of(call)}{f' ({_listed(notes)})' if notes else ''}{f': {answer}' if answer else ''}"
 
-    def _runs_among(self, places: set[int]) -> Iterator[list[_Step]]:
-        for longest in self._runs:
-            run: list[_Step] = []
-            for step in [*longest, None]:
-                if step and step.at in places:
-                    run.append(step)
-                elif run:
-                    yield run
-                    run = []
-
-    def _gain(self, run: Sequence[_Step], is_short: bool) -> int:
-        *dropped, last = run
-        old_record = tokens_in(last.earlier.text) if last.earlier else 0
-        return sum(step.size if is_short else step.gain for step in dropped) + old_record - FRAME_TOKENS
-
-    def _records(self, run: Sequence[_Step], is_short: bool) -> tuple[dict[Entry, CutRecord], int]:
-        """Returns a record for each call of the dropped steps and for the carrier, and the tokens that they free."""
-        session, (*dropped, last) = self._session, run
-        left = [entry for entry in last.entries if entry not in self._cuts or self._cuts[entry].text]
-        carrier = next((entry for entry in left if last.earlier and self._cuts.get(entry) is last.earlier), left[-1])
-        key = self._key(carrier)
-        made = {entry: self._member(entry, key) for step in dropped for entry in step.entries}
-        for step in dropped:  # The first call also answers for its step's text and reasoning.
-            first = made[step.entries[0]]
-            prose = session.history.sizes[step.at] - sum(each.tokens + each.input_tokens for each in step.entries)
-            made[step.entries[0]] = replace(first, freed=first.freed + prose)
-        carriers = {step.earlier.key for step in run if step.earlier}
-        members = [cut for cut in session.records.values() if cut.fold in carriers and cut.key != cut.fold]
-        members += made.values()
-        steps = "\n".join([*(step.lines for step in dropped), *([last.earlier.steps] if last.earlier else [])])
-        fold_id = hashlib.sha256(f"fold {key}".encode()).hexdigest()[:ID_LENGTH] if session.abilities.recall else None
-        marker = fold_marker(len(members), CHARS_PER_TOKEN * sum(cut.freed for cut in members), fold_id)
-        record = [_changed_files(members)] if is_short else [HEADING, steps]
-        own = self._line(carrier) if last.earlier else self._own_result(carrier)
-        text = well_formed("\n".join(filter(None, [*record, OWN_RESULT, own, marker])))
-        whole = record_of(carrier, Action.TRUNCATE, text, reasons.Folded(), session)
-        paths = whole.paths if carrier.call.kind is not Kind.EDIT else ()
-        made[carrier] = replace(whole, key=key, fold=key, steps=well_formed(steps), paths=paths)
-        return made, sum(step.size for step in dropped) + carrier.tokens - self._freed(carrier) - tokens_in(text)
-
-    def _member(self, entry: Entry, carrier: str) -> CutRecord:
-        reason = reasons.FoldedChange() if entry.call.kind is Kind.EDIT else reasons.Folded()
-        cut = record_of(entry, Action.REMOVE, "", reason, self._session)
-        stored = self._cuts[entry].freed if entry.marked else 0
-        return replace(cut, key=self._key(entry), action=Action.DROP_MESSAGE, fold=carrier, freed=cut.freed + stored)
-
-    def _own_result(self, entry: Entry) -> str:
-        if cut := self._cuts.get(entry):
-            return cut.text
-        short = excerpt(entry, self._session.signals, 0, self._session.recall_id(entry), self._tuning)
-        return short if entry.call.attachments or len(short) < len(entry.call.result) else entry.call.result
+    def _own_result(self, entry: Entry, earlier: CutRecord | None, *, is_brief: bool) -> str:
+        """Returns what the carrier keeps of its own result."""
+        session, call = self._session, entry.call
+        if earlier and RECORD in earlier.text:
+            return earlier.text.partition(RECORD)[0].rstrip("\n")
+        if entry.marked:
+            return self._line(entry) if earlier else call.result
+        name, cut = session.recall_id(entry), session.cuts.get(entry.key)
+        texts = [
+            only_the_marker(entry, name) if is_brief else excerpt(entry, session.signals, 0, name, self._view.tuning)
+        ]
+        texts = list(map(spelt_out, texts)) if session.spells_out_markers else texts
+        texts += [cut.text] if cut and not cut.fold else []
+        texts += [] if call.attachments else ["" if call.cleared else call.result]
+        return min(texts, key=len)
 
 
-def _changed_files(members: Sequence[CutRecord]) -> str:
-    files = list(
-        dict.fromkeys(path for cut in members if cut.reason == str(reasons.FoldedChange()) for path in cut.paths)
-    )
-    more = f", and {len(files) - MOST_FILES} more" if len(files) > MOST_FILES else ""
-    return f"[jev: earlier steps changed these files: {', '.join(files[-MOST_FILES:])}{more}]" if files else ""
+def _last_lines(text: str, chars: int) -> str:
+    return text if len(text) <= chars else text[len(text) - max(0, chars) :].partition("\n")[2]
 
 
-def _writes_all(entry: Entry) -> bool:
-    return entry.call.kind is Kind.EDIT and bool(files_replaced(entry.call))
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names)
+
+
+def _topics(members: Sequence[CutRecord]) -> str:
+    """Returns the files, or else the commands and tools, that most of these calls concerned."""
+    names = (cut.paths[0].rpartition("/")[2] if cut.paths else " ".join(cut.title.split()[:3])[:40] for cut in members)
+    return _listed([name for name, _ in Counter(filter(None, names)).most_common(MOST_TOPICS)])
+
+
+def _changed_files(paths: Sequence[str]) -> list[str]:
+    """Names the files that were changed last, with their common folder only once."""
+    files = list(dict.fromkeys(reversed(paths)))
+    named, more = sorted(files[:MOST_FILES]), f", and {len(files) - MOST_FILES} more" * (len(files) > MOST_FILES)
+    levels = zip(*(name.split("/")[:-1] for name in named), strict=False)
+    folder = "/".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, levels)) * (len(named) > 1)
+    names = _listed([name.removeprefix(f"{folder}/") if folder else name for name in named])
+    return [f"[jev: they changed these files{f' in {folder}' if folder else ''}: {names}{more}]"] if files else []

@@ -1,5 +1,6 @@
-"""The results that stay whatever a judge says, and the calls that may be truncated but not removed."""
+"""The results that stay whatever a judge says."""
 
+from collections import Counter
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -7,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from jev_transform.evidence.files import File
 from jev_transform.evidence.signals import Signals
+from jev_transform.evidence.work import is_approval
 from jev_transform.policy import reasons
 from jev_transform.policy.reasons import Reason
-from jev_transform.sessions.session import Session
+from jev_transform.policy.view import View
+from jev_transform.sessions.session import Session, fetched_back
 from jev_transform.transcript.history import Entry
-from jev_transform.transcript.messages import ONLY_READS, Kind
+from jev_transform.transcript.messages import Kind
 from jev_transform.tuning import Tuning
 
 if TYPE_CHECKING:
@@ -24,7 +27,12 @@ MOST_NAMED_DOCUMENTS = 8
 
 Guard = Callable[[Entry, Signals, Tuning], Reason | None]
 
-_ALWAYS_KEPT: dict[Kind, Reason] = {Kind.SUBAGENT: reasons.SubagentReport(), Kind.QUESTION: reasons.UsersAnswer()}
+
+def in_any_case(entry: Entry, session: Session, old: range) -> Reason | None:
+    """Returns why this result stays, if the user has restored it or one of the newest results points back at it."""
+    if entry.digest in session.restored:
+        return reasons.Restored()
+    return reasons.Pinned() if session.signals.traces[entry].newest.message >= old.stop else None
 
 
 def in_every_mode(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
@@ -37,18 +45,25 @@ def in_every_mode(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | No
     return reasons.CarriesRules() if call.carries_rules else None
 
 
+def whatever_the_size(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
+    """Returns why this result stays in the other modes, even if the provider has refused the request."""
+    if reason := in_every_mode(entry, signals, tuning):
+        return reason
+    if entry in signals.work.plan:
+        return reasons.ApprovedPlan()
+    if entry.call.kind is Kind.QUESTION and not is_approval(entry.call):
+        return reasons.UsersAnswer()
+    return reasons.UsersWords() if signals.traces[entry].has_users_words else None
+
+
 def protection(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
     """Returns why this result stays in the other modes.
 
     A model follows instructions without quoting them, so the local judge cannot see that they are still in use.
     """
     call, trace = entry.call, signals.traces[entry]
-    if reason := in_every_mode(entry, signals, tuning) or _ALWAYS_KEPT.get(call.kind):
+    if reason := whatever_the_size(entry, signals, tuning):
         return reason
-    if trace.has_users_words:
-        return reasons.UsersWords()
-    if tuning.guards_yield:
-        return None
     if entry is signals.todo:
         return reasons.NewestTodoList()
     if signals.failures.is_open(entry.recalls or entry):
@@ -61,20 +76,17 @@ def protection(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
     return None
 
 
-def may_remove(entry: Entry, session: Session) -> bool:
-    """Tells whether the call itself may go, and not only its result.
+def fetched_and_in_use(view: View) -> set[Entry]:
+    """Returns the results that brought a cut text back. Each further fetch of a file makes it stay longer."""
+    session, fetches = view.session, {newer for _, newer in fetched_back(view.session)}
+    times, length = Counter(each.paths or each.id for each in fetches), len(session.history.messages)
 
-    A model that finds its own narration without the call invents the outcome. A provider refuses a signature whose
-    call is missing. The last read of a file leaves a marker, so that the model knows that it has lost the text.
-    """
-    message = session.history.messages[entry.message]
-    return (
-        session.abilities.removes
-        and entry.turn < session.history.turn
-        and entry.call.kind in ONLY_READS
-        and not (message.texts or message.reasoning or message.signed or message.follows_system or entry.call.opaque)
-        and (not entry.paths or entry.call.kind is not Kind.READ or session.signals.traces[entry].superseded)
-    )
+    def is_in_use(entry: Entry) -> bool:
+        trace = session.signals.traces[entry]
+        idle = length - max(trace.newest.message, trace.echoed, trace.edited)
+        return not trace.superseded and idle <= times[entry.paths or entry.id] * view.tuning.fetch_messages
+
+    return set(filter(is_in_use, fetches))
 
 
 def is_named(entry: Entry, tuning: Tuning) -> bool:

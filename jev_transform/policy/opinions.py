@@ -1,16 +1,18 @@
 """What to ask a judge, and what its scores mean for each call."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import log
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from jev_transform.evidence.estimate import Estimate, estimate
 from jev_transform.judges import Candidate, Score
 from jev_transform.policy import reasons
 from jev_transform.policy.reasons import Reason
-from jev_transform.request import Request, Trigger
+from jev_transform.policy.view import View
+from jev_transform.request import Trigger
 from jev_transform.sessions.cuts import Opinion, Verdict
 from jev_transform.sessions.session import Pacing, Session
 from jev_transform.transcript.history import Entry
@@ -66,23 +68,39 @@ def pacing_after(answered: int, inquiry: Inquiry, pacing: Pacing) -> Pacing:
     return replace(pacing, asked_at=asked_at, silences=pacing.silences + 1, next_asking=length + wait)
 
 
-def may_ask(session: Session, request: Request) -> bool:
+def may_ask(view: View) -> bool:
     """Tells whether the judge may be asked: once a request, and during a back-off only if the cut cannot wait."""
-    is_due = len(session.history.messages) >= session.pacing.next_asking
-    return not request.asked and (is_due or request.is_urgent or request.trigger is not Trigger.REQUEST)
+    is_due = len(view.session.history.messages) >= view.session.pacing.next_asking
+    is_pressing = (
+        view.room.critical or view.request.trigger is not Trigger.REQUEST or view.tuning.settings.mode == "eager"
+    )
+    return not view.judging.was_asked and (is_due or is_pressing)
 
 
-def judge_is_silent(session: Session, request: Request) -> bool:
-    """Tells whether there is a judge, but no more answers are to be had from it for this request."""
-    return request.has_judge and not may_ask(session, request)
+def unscored(view: View, entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not current_opinion(view, entry)] if view.judging.has_a_say else []
 
 
-def current_opinion(session: Session, entry: Entry, tuning: Tuning) -> Opinion | None:
+def judges_reason_to_keep(view: View, entry: Entry) -> Reason | None:
+    """A call that the judge has left unanswered stays too, unless there may be no later request in which to cut it."""
+    if opinion := current_opinion(view, entry):
+        return reason_of(opinion) if verdict_of(opinion, view.tuning) is Verdict.KEEP else None
+    goes_without = view.judging.has_failed and view.room.critical and view.request.trigger is not Trigger.FULL
+    return reasons.JudgeWasSilent() if view.judging.has_a_say and not (may_ask(view) or goes_without) else None
+
+
+def odds_of(view: View, entry: Entry) -> Estimate:
+    """Returns the local estimate, shifted by the call's rank among the judge's scores."""
+    odds, opinion = estimate(entry, view.session.signals, view.tuning.weights), current_opinion(view, entry)
+    return odds.shifted(opinion.shift) if opinion else odds
+
+
+def current_opinion(view: View, entry: Entry) -> Opinion | None:
     """Returns what the judge said about this call, unless the conversation has moved on since."""
-    opinion, history = session.opinions.get(entry.key), session.history
-    if opinion and opinion.turn == history.turn and len(history.messages) - opinion.length < tuning.opinion_messages:
-        return opinion
-    return None
+    opinion, history = view.session.opinions.get(entry.key), view.session.history
+    if not opinion or opinion.turn != history.turn:
+        return None
+    return opinion if len(history.messages) - opinion.length < view.tuning.opinion_messages else None
 
 
 def verdict_of(opinion: Opinion, tuning: Tuning) -> Verdict:

@@ -31,6 +31,7 @@ def lost_parts(path: str, session: Session) -> list[Copy]:
     """Returns the cut copies of the file that still matter, and whose text is nowhere in what the model is sent."""
     cut = {entry: record for entry, record in session.stand_ins() if not (record and record.standing)}
     cut = {entry: record for entry, record in cut.items() if _loses_text(entry, record) and not entry.carries_record}
+    cut = {entry: record for entry, record in cut.items() if session.signals.traces[entry].has_own_text}
     gone = _dropped_by_host(path, session)
     if not (gone or any(_shows(entry, path) for entry in cut)):
         return []

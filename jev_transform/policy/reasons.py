@@ -5,6 +5,7 @@ A reason is a value with its figures. `str(reason)` is its sentence, for a toast
 
 from typing import ClassVar
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -16,10 +17,22 @@ class Reason(Struct, frozen=True):
     def __str__(self) -> str:
         return self.words.format_map(asdict(self))
 
+    @property
+    def code(self) -> str:
+        """How a record stores it: its type's name, and its figures if it has any. So no type may be renamed."""
+        return f"{type(self).__name__} {msgspec.json.encode(self).decode()}".removesuffix(" {}")
+
+
+def code_in(stored: str) -> str:
+    """Releases before 0.3.0 stored the sentence. This is the only one on which a later decision depends."""
+    return "FoldedChange" if stored == "an old change to a file, folded into a record to make room" else stored
+
 
 def worded(stored: str) -> str:
     """Returns the sentence for a record's stored reason."""
-    return stored
+    name, _, figures = stored.partition(" ")
+    kind = next((each for each in Reason.__subclasses__() if each.__name__ == name), None)
+    return str(msgspec.json.decode(figures or "{}", type=kind)) if kind else stored
 
 
 # Reasons to wait.
@@ -59,12 +72,6 @@ class NoCandidates(Reason, frozen=True):
 class AllStillNeeded(Reason, frozen=True):
     words = "all {count} old results may still be needed"
     count: int
-
-
-class FreesTooLittle(Reason, frozen=True):
-    words = "the cuts would free {freed:,} tokens, and {least:,} are needed"
-    freed: int
-    least: int
 
 
 class BoundUntilNextPrompt(Reason, frozen=True):
@@ -126,42 +133,19 @@ class LimitUnknown(Reason, frozen=True):
     used: int
 
 
-class LastCutFellShort(Reason, frozen=True):
-    words = "room is short ({used:,} of {limit:,} tokens used), but the last cut fell short"
-    used: int
-    limit: int
-
-
-class TooLittleForRoom(Reason, frozen=True):
-    words = "room is short ({used:,} of {limit:,} tokens used), but only {most:,} are ready to be cut"
-    used: int
-    limit: int
-    most: int
-
-
 class WouldLoseReasoning(Reason, frozen=True):
-    words = "cutting {tokens:,} tokens would lose {reasoning:,} tokens of this model's reasoning"
+    words = "cutting {tokens:,} tokens would lose too much of this model's reasoning"
     tokens: int
-    reasoning: int
 
 
-class CannotMakeRoom(Reason, frozen=True):
-    words = "room is short ({used:,} of {limit:,} tokens used), but only {most:,} can be cut: the host will summarise"
+class FreesTooLittle(Reason, frozen=True):
+    words = "a deep cut would free only {freed:,} of {used:,} tokens, which is not worth rewriting the cache"
+    freed: int
     used: int
-    limit: int
-    most: int
 
 
-class OverBudget(Reason, frozen=True):
-    words = "{used:,} tokens are in use, against a budget of {budget:,}, but too little can go to be worth a cut"
-    used: int
-    budget: int
-
-
-class SummaryIsBetter(Reason, frozen=True):
-    words = "{most:,} of {tokens:,} tokens can be cut, under a quarter: the host will summarise"
-    most: int
-    tokens: int
+class StillFetching(Reason, frozen=True):
+    words = "the model keeps fetching cut results back, so nothing more is cut to save money"
 
 
 # Reasons to cut now, or to ask the judge first.
@@ -189,13 +173,7 @@ class ItPays(Reason, frozen=True):
 
 
 class RoomIsShort(Reason, frozen=True):
-    words = "room is short ({used:,} of {limit:,} tokens used)"
-    used: int
-    limit: int
-
-
-class LastResort(Reason, frozen=True):
-    words = "the context is nearly full ({used:,} of {limit:,} tokens), so more than old results had to go"
+    words = "room is short: the context has {used:,} tokens, against a limit of {limit:,}"
     used: int
     limit: int
 
@@ -245,7 +223,15 @@ class Repetitive(Reason, frozen=True):
     words = "repetitive output"
 
 
+class Refilled(Reason, frozen=True):
+    words = "it pointed back at a text that was cut"
+
+
 # Why a guard keeps one call.
+
+
+class ApprovedPlan(Reason, frozen=True):
+    words = "the plan that the user approved"
 
 
 class UserProtects(Reason, frozen=True):
@@ -365,28 +351,40 @@ class JudgeWasSilent(Reason, frozen=True):
     words = "the judge gave no answer"
 
 
+class InWorkingSet(Reason, frozen=True):
+    words = "part of the work in hand"
+
+
+class FetchedBack(Reason, frozen=True):
+    words = "the model has fetched it back"
+
+
+class NoWayBack(Reason, frozen=True):
+    words = "with no recall, only running it again would bring it back"
+
+
+class Old(Reason, frozen=True):
+    words = "older than what a deep cut keeps"
+
+
+class TooLargeAlone(Reason, frozen=True):
+    words = "too large for the model's window"
+
+
 class OldAttachment(Reason, frozen=True):
     words = "one of the oldest attachments"
 
 
 class OldReasoning(Reason, frozen=True):
-    words = "old reasoning, left out to avoid a summary"
-
-
-class OldEdit(Reason, frozen=True):
-    words = "an old edit, left out to avoid a summary"
-
-
-class OnlyTheMarker(Reason, frozen=True):
-    words = "cut down to its marker to avoid a summary"
+    words = "old reasoning"
 
 
 class Folded(Reason, frozen=True):
-    words = "old steps, folded into a record to make room"
+    words = "an old step, folded into a record"
 
 
 class FoldedChange(Reason, frozen=True):
-    words = "an old change to a file, folded into a record to make room"
+    words = "an old change to a file, folded into a record"
 
 
 class BoundToACut(Reason, frozen=True):

@@ -91,5 +91,5 @@ class SessionCache:
 
 
 def _bytes_of(state: "State") -> int:
-    records = 1 + len(state.cuts) + len(state.opinions) + len(state.pacing.carried)
+    records = 1 + len(state.cuts) + len(state.opinions)
     return RECORD_BYTES * records + sum(len(cut.text) for cut in state.cuts)

@@ -14,9 +14,9 @@ SMALL_WINDOW = 4000
 def warn_of_limits(front_end: FrontEnd, session: Session, request: Request, outcome: Outcome, used_before: int) -> None:
     model, settings = outcome.model, front_end.settings
     if 0 < settings.budget < outcome.used and request.trigger is Trigger.REQUEST and not request.hold:
-        text = f"The context is over JEV_BUDGET ({settings.budget:,} tokens), since too much of it has to stay."
+        text = f"JEV_BUDGET ({settings.budget:,} tokens) is too tight, since more than that has to stay."
         if used_before <= settings.budget:
-            front_end.log("warn", f"{text} It is cut again once enough can go.", session.name)
+            front_end.log("warn", f"{text} The context is cut whenever a good part of it can go.", session.name)
     if session.is_truncated:
         fix = "Raise the server's window (in Ollama, OLLAMA_CONTEXT_LENGTH), or set JEV_CONTEXT_LIMIT below it."
         front_end.log(
@@ -47,5 +47,5 @@ def explain(front_end: FrontEnd, session: Session, request: Request, outcome: Ou
         if folded := sum(each.reason == reasons.Folded() for each in outcome.verdicts):
             results = f"{results}, with {folded} calls folded"
         log("info", f"Cut {results} ({tokens:,} tokens).{shows if name else ''}", name)
-    elif outcome.freed and not request.dry_run and outcome.report.startswith("cut"):
-        log("info", f"Left out old reasoning ({outcome.freed:,} tokens), to avoid a summary.", name)
+    elif outcome.freed and outcome.is_cut and not request.dry_run:
+        log("info", f"Left out old reasoning or reports ({outcome.freed:,} tokens).", name)

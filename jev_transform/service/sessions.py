@@ -28,11 +28,9 @@ from jev_transform.store import bookkeeping, review
 from jev_transform.store.ledger import Ledger
 from jev_transform.store.memory import Memory
 from jev_transform.store.recall import Recalled, Space, recall
-from jev_transform.timing.room import room_state
 from jev_transform.transcript.history import title_of
 from jev_transform.transcript.markers import PageSize
 from jev_transform.transcript.messages import CHARS_PER_TOKEN, Call, Message, Usage, well_formed
-from jev_transform.tuning import Tuning
 
 BYTES_OF_EMPTY_SESSION = 20_000
 
@@ -140,8 +138,7 @@ class OpenSession(Generic[Reader]):
                 text = f"This request is still too large: {outcome.too_large}. Nothing more can be cut now"
                 front_end.log("warn", f"{text}, so shorten or summarise the history.", session.name)
             self.last = replace(self.last, used=outcome.used, limit=outcome.limit, too_large=bool(outcome.too_large))
-            size = room_state(session, request, Tuning(settings=settings)).load.bytes
-            self._sent = _Sent(request, outcome, settings.mode == "room", size)
+            self._sent = _Sent(request, outcome, settings.mode == "room", outcome.bytes)
         if session.name and not (request.dry_run or self.is_deleted):
             self._remember(request, outcome)
         if self.is_deleted:  # The user deleted it while the judge was being asked.

@@ -68,6 +68,10 @@ def _change_to(
     message, entries = history.messages[index], history.by_message[index]
     own = {each.place: cut for each in entries if (cut := cuts.get(each.key)) and _applies(cut, each, history, cuts)}
     own = {place: cut for place, cut in own.items() if cut.action in actions}
+    if index in history.reports and Action.CUT_REPORT in actions:
+        reports = [(each.place, cuts[each.key]) for each in history.reports[index] if each.key in cuts]
+        edits = [Edit(Action.CUT_REPORT, index, place, cut.text) for place, cut in reports]
+        return _Change(edits, sum(cut.freed for _, cut in reports), False) if reports else None
     if any(cut.action is Action.DROP_MESSAGE for cut in own.values()):
         return _Change([Edit(Action.DROP_MESSAGE, index)], history.sizes[index], True)
     drops_reasoning = Action.DROP_REASONING in actions and history.reasoning_keys.get(index) in cuts

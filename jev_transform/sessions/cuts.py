@@ -21,6 +21,7 @@ class Action(StrEnum):
     REMOVE = "remove"
     DROP_REASONING = "drop_reasoning"
     DROP_MESSAGE = "drop_message"
+    CUT_REPORT = "cut_report"
     RESTORE = "restore"
     """Only for a host that stores cuts. Elsewhere a restored result is simply no longer edited."""
 
@@ -45,6 +46,7 @@ class CutRecord(Struct, frozen=True):
     freed: int
     """Estimated tokens saved against the original."""
     reason: str
+    """A code, which `reasons.worded` puts into words."""
     title: str = ""
     """The tool, with its file or command. It is not masked."""
     paths: tuple[str, ...] = ()
@@ -67,12 +69,18 @@ class CutRecord(Struct, frozen=True):
         """The id that its marker shows."""
         return recall_id_in(self.text) or digest_in(self.key)[:ID_LENGTH]
 
+    @property
+    def is_refill(self) -> bool:
+        """It is no cut: the result only pointed back at a text that was cut, and this is that text."""
+        return self.action is Action.SHAPE and self.freed < 0
+
 
 class Edit(Struct, frozen=True, omit_defaults=True):
     """One change to the outgoing messages. Both positions count from 0, before any edit is applied.
 
     `shape` and `truncate` replace the call's result with `text` and take its attachments away.
-    `remove` takes out the call and its result. The other two concern a whole message.
+    `remove` takes out the call and its result. `cut_report` replaces the message's text at position `call`.
+    The other two concern a whole message.
     """
 
     action: Action
@@ -109,8 +117,6 @@ class Abilities(Struct, frozen=True, kw_only=True):
     """The host writes a summary when the context is full. Otherwise a request that is too large fails."""
     inherits: bool = True
     """A new session that begins like a stored one is its fork, and takes over its cuts."""
-    cuts_deeply: bool = False
-    """Its sessions are very long, and the alternative is a summary at a large limit."""
     measures_first: bool = False
     """The host adds each step's results to the last request's size, and may summarise, before we see them."""
 
@@ -123,7 +129,7 @@ class Abilities(Struct, frozen=True, kw_only=True):
         return Action.DROP_REASONING in self.actions
 
 
-LAUNCHED_CLIENT = Abilities(keeps_record=False, measures_first=True, cuts_deeply=True)
+LAUNCHED_CLIENT = Abilities(keeps_record=False, measures_first=True)
 """Claude Code or Codex behind the proxy."""
 
 

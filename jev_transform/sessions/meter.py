@@ -84,7 +84,9 @@ class Meter:
         messages = self.history.messages
         if previous := self._previous(index):
             at, before = previous
-            self._learn_from_growth(at, index, usage.prompt - before.prompt, before.output)
+            self._learn_from_growth(
+                at, index, usage.prompt - before.prompt, before.output, is_local=model.family is LOCAL
+            )
             if (
                 usage.cached > 0.8 * before.prompt
                 and _idle_s(messages[at], messages[index]) > model.family.proves_long_s
@@ -94,7 +96,7 @@ class Meter:
         if model.family is not LOCAL:  # A local model hides nothing.
             self._hide(index, usage.output / self.rate - self._visible(index))
 
-    def _learn_from_growth(self, at: int, index: int, growth: int, output: int) -> None:
+    def _learn_from_growth(self, at: int, index: int, growth: int, output: int, *, is_local: bool) -> None:
         history, visible = self.history, self._visible(at)
         entries = history.by_message[at]
         after = sum(entry.tokens for entry in entries) + sum(history.sizes[at + 1 : index])
@@ -110,6 +112,12 @@ class Meter:
                     change = max(share, ATTACHMENT_TOKENS - entry.tokens)
                     entry.tokens += change
                     history.sizes[at] += change
+            return
+        unexplained = growth / self.rate - after - visible + history.reasoning_sizes.get(at, 0)
+        # Some chat templates give a model none of its earlier reasoning.
+        if is_local and history.reasoning_sizes.get(at, 0) > max(0, 2 * unexplained):
+            history.sizes[at] -= history.reasoning_sizes[at]
+            history.reasoning_sizes[at] = 0
             return
         if not any(each.media for each in history.messages[at + 1 : index]):
             has_hidden = is_whole and at in history.reasoning_sizes

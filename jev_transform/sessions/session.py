@@ -3,7 +3,9 @@
 The ledger holds the cuts. Everything else can be rebuilt from the messages.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +18,8 @@ from jev_transform.sessions.applied import apply_cuts
 from jev_transform.sessions.cuts import Abilities, Action, CutRecord, CutStatus, Opinion
 from jev_transform.sessions.meter import Meter
 from jev_transform.transcript.history import Entry, History, digest_in
-from jev_transform.transcript.messages import Message, Usage
+from jev_transform.transcript.markers import marker_of
+from jev_transform.transcript.messages import Message, Usage, well_formed
 
 LEAST_COUNTED_SHARE = 0.25
 """A count below this share of the history cannot be its size. Some gateways report only what was not cached."""
@@ -26,10 +29,6 @@ TRUNCATED_SHARE = 0.55
 class Pacing(Struct, frozen=True, kw_only=True):
     """A moment is given as the number of messages that the history had then."""
 
-    carried: Mapping[str, int] = {}
-    """For how many requests each call has been sent although it could have been cut."""
-    shortfall: Mapping[str, int] = {}
-    """How many tokens less than estimated each call's real text would have freed."""
     cut_at: int = 0
     asked_at: int = 0
     """When the judge last answered."""
@@ -38,12 +37,6 @@ class Pacing(Struct, frozen=True, kw_only=True):
     next_asking: int = 0
     runs_asked_at: int | None = None
     """The reply about whose runs of similar lines the judge was last asked."""
-    room_cut_at: int | None = None
-    """When the last cut was made, if it was made for room."""
-    weighed_at: int | None = None
-    """When the candidates were last weighed against the price of a cut."""
-    budget_weighed_at: int = 0
-    """The size of the context when a cut for the budget was last found not to be worth making."""
     next_weighing: int = 0
     last_reason: object = None
     """The reason to wait that the last weighing found. It is repeated until the next one."""
@@ -83,6 +76,8 @@ class Session:
         """The cuts to apply. Where the host stores cuts, these are only the ones of the latest request."""
         self.withdrawn: set[str] = set()
         """The keys of cuts that no longer hold, and that the ledger has yet to drop."""
+        self.unstored: dict[str, CutRecord] = {}
+        """The cuts that had to be made while the ledger could not take them."""
         self.opinions: dict[str, Opinion] = {}
         self.ledger_version: int | None = None
         """The ledger's `version` when the cuts were read from it."""
@@ -125,6 +120,7 @@ class Session:
             # The call that carries a record also decides whether the steps before it are folded.
             carries = any(cut.fold for at in new for e in self.history.by_message[at] if (cut := self.cuts.get(e.key)))
             self._apply_again(range(len(messages)) if carries else new)
+            self.has_restarted |= carries
 
     def measure(self, model: Model, *, trusts_usage: bool = True) -> None:
         """Learns from the usage of the new replies. The earlier cuts must have been applied."""
@@ -154,7 +150,6 @@ class Session:
     def note_refusal(self, model_id: str, tokens: int, window: int) -> None:
         """Learns from the provider's refusal of a request of this size. With no `window`, that size is too much."""
         self.scale = replace(self.scale, outside=tokens - self.tokens, window=window or tokens, window_of=model_id)
-        self.pacing = replace(self.pacing, room_cut_at=None)
 
     def note_refused_bytes(self, size: int) -> None:
         self.scale = replace(self.scale, refused_bytes=min(size, self.scale.refused_bytes or size))
@@ -173,7 +168,29 @@ class Session:
         if cuts != before:
             self.cuts = cuts
             changed = {key for key, cut in cuts.items() if cut is not before.get(key)} | (before.keys() - cuts.keys())
-            self._apply_again(self.history.messages_with(changed))
+            self._apply_again(self._messages_with(changed))
+
+    def add_records(self, records: Iterable[CutRecord]) -> None:
+        new = {record.key: record for record in records}
+        made = self._as_applied(each for each in new.values() if each.standing is CutStatus.CUT)
+        self.set_records(self.records | new)
+        self.set_cuts(self.cuts | made)
+
+    def gains(self, records: Iterable[CutRecord]) -> dict[int, int]:
+        """Returns the tokens that these new cuts would free in each message."""
+        new, before = self._as_applied(records), self.applied
+        touched = self._messages_with(new)
+        after = apply_cuts(self.history, self.cuts | new, self.abilities.actions, before, touched)
+        return {at: self.counted(after.saved.get(at, 0) - before.saved.get(at, 0)) for at in touched}
+
+    def _as_applied(self, records: Iterable[CutRecord]) -> dict[str, CutRecord]:
+        """A fold can take in a result that the host has stored as cut, which now has another key."""
+        stored = self.stand_ins() if self.abilities.stores_cuts else ()
+        stored_as = {cut.key: entry.key for entry, cut in stored if cut and entry.marked}
+        return {stored_as.get(record.key, record.key): record for record in records}
+
+    def _messages_with(self, keys: Iterable[str]) -> set[int]:
+        return {self.history.places[key] for key in keys if key in self.history.places}
 
     def set_records(self, records: dict[str, CutRecord]) -> None:
         self.records = records
@@ -183,7 +200,10 @@ class Session:
         self.restored = frozenset(map(digest_in, restored))
         self.wanted_back = [key for key in others if key not in restored]
         if not self.abilities.stores_cuts:
-            self.set_cuts({key: cut for key, cut in records.items() if key not in restored})
+            carriers = (
+                {cut.fold for key, cut in records.items() if cut.fold and key not in restored} if restored else ()
+            )
+            self.set_cuts({key: cut for key, cut in records.items() if key not in restored or key in carriers})
 
     def rename(self, keys: Mapping[str, str]) -> None:
         """Gives cuts and opinions that an earlier release stored their new keys."""
@@ -198,19 +218,27 @@ class Session:
         if self.has_restarted:
             undone |= set(self._on_look_alikes())
         self.withdraw(undone)
+        if self.has_restarted:
+            self.withdraw(self._outdated_records())
+
+    def blank_outdated_records(self) -> None:
+        """Sends only the marker of each record whose steps are not all there. A summariser may get only some steps."""
+        blank = {key: replace(self.cuts[key], text=marker_of(self.cuts[key].text)) for key in self._outdated_records()}
+        self.set_cuts(self.cuts | blank)
 
     def withdraw(self, keys: set[str]) -> None:
         """Takes back these cuts. A call that carries a record takes the rest of its fold with it."""
         if keys:
             undone = keys | {key for key, cut in self.cuts.items() if cut.fold in keys}
             self.withdrawn |= undone
+            self.unstored = {key: cut for key, cut in self.unstored.items() if key not in undone}
             self.set_records({key: cut for key, cut in self.records.items() if key not in undone})
 
     def _among_the_newest(self, settings: Settings) -> Iterator[str]:
-        """A cut that the last resort made there stays, unless its message has moved nearer the end."""
+        """A deep cut that was made there stays, unless its message has moved nearer the end."""
         history, length = self.history, len(self.history.messages)
         for at in {0, *range(max(1, length - settings.pinned), length)} if length else ():
-            keys = [entry.key for entry in history.by_message[at]]
+            keys = [entry.key for entry in history.by_message[at]] + [each.key for each in history.reports.get(at, ())]
             # Thinking that a cut has made stale must not come back.
             keys += [] if self._may_be_stale(at) else [history.reasoning_keys.get(at, "")]
             for cut in filter(None, map(self.cuts.get, keys)):
@@ -223,8 +251,7 @@ class Session:
         return self.has_bound_thinking and (own.signed or bool(own.model))
 
     def _on_look_alikes(self) -> Iterator[str]:
-        history = self.history
-        places = {key: at for at, key in history.reasoning_keys.items()} | {e.key: e.message for e in history.entries}
+        history, places = self.history, self.history.places
         for key, cut in self.cuts.items():
             if key in places and cut.fold and cut.fold not in places:
                 yield key
@@ -237,11 +264,28 @@ class Session:
             ):
                 yield key
 
+    def _outdated_records(self) -> set[str]:
+        """Returns the carriers whose record tells of a call or a word that this history does not have.
+
+        A call's key comes from all of its content. Every other line of a record is one that the model said.
+        """
+        history, members = self.history, defaultdict[str, list[int]](list)
+        for key, cut in self.records.items():
+            if cut.fold not in ("", key) and key in history.places:
+                members[cut.fold].append(history.places[key])
+
+        def is_outdated(carrier: CutRecord) -> bool:
+            texts = (text for at in set(members[carrier.key]) for text in history.messages[at].texts)
+            said = {"", *well_formed("\n".join(texts)).split("\n")}
+            return sum(line not in said for line in carrier.steps.split("\n")) > len(members[carrier.key])
+
+        return {key for key, cut in self.cuts.items() if cut.steps and key in history.places and is_outdated(cut)}
+
     def stand_ins(self) -> list[tuple[Entry, CutRecord | None]]:
         """Returns every call that the model no longer sees as it was, with its record if the ledger has one."""
         by_key = self.history.by_key
         found: list[tuple[Entry, CutRecord | None]] = [
-            (by_key[key], cut) for key, cut in self.cuts.items() if key in by_key
+            (by_key[key], cut) for key, cut in self.cuts.items() if key in by_key and not cut.is_refill
         ]
         if self.abilities.stores_cuts and self.history.marked:
             by_text = {cut.text.strip(): cut for cut in self.records.values()}
@@ -298,18 +342,16 @@ class Session:
 
     def _concerns_cuts(self, index: int) -> bool:
         own = self.history.by_message[index]
-        return self.history.reasoning_keys.get(index) in self.cuts or any(
-            entry.marked or entry.key in self.cuts for entry in own
-        )
+        keys = [self.history.reasoning_keys.get(index), *(each.key for each in self.history.reports.get(index, ()))]
+        return any(key in self.cuts for key in keys) or any(entry.marked or entry.key in self.cuts for entry in own)
 
 
-def fetched_back(session: Session) -> list[tuple[Entry, Entry]]:
+def fetched_back(session: Session, since: int = 0) -> list[tuple[Entry, Entry]]:
     """Returns each cut result with a call that fetched it. A call that was made before the cut does not count."""
-    if not session.signals.refetches or not (stand_ins := session.stand_ins()):
-        return []
-    cut_at = {
-        entry: entry.message + (cut.distance if cut else 0)
-        for entry, cut in stand_ins
-        if not cut or cut.action is not Action.DROP_REASONING
-    }
-    return [(older, newer) for older, newer in session.signals.refetches if newer.message >= cut_at.get(older, 1 << 60)]
+
+    def is_fetch(older: Entry, newer: Entry) -> bool:
+        cut = session.cuts.get(older.key)
+        return older.marked or (cut is not None and not cut.is_refill and newer.message >= older.message + cut.distance)
+
+    newest = takewhile(lambda pair: pair[1].message >= since, reversed(session.signals.refetches))
+    return [pair for pair in newest if is_fetch(*pair)]

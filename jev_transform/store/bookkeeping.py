@@ -9,6 +9,7 @@ from jev_transform.config.settings import Settings
 from jev_transform.errors import LedgerError
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Action, CutRecord, CutStatus, Restore
+from jev_transform.sessions.meter import Meter
 from jev_transform.sessions.session import Session
 from jev_transform.store.ledger import DAY_S, Ledger
 from jev_transform.store.memory import original_of
@@ -26,8 +27,12 @@ def load(ledger: Ledger, session: Session, request: Request, settings: Settings)
         return
     try:
         read(ledger, session)
-    finally:  # The pinned messages go out whole even while the ledger fails.
-        if request.trigger is not Trigger.SUMMARY:
+    finally:  # What no longer holds is not sent, even while the ledger fails.
+        if session.has_restarted:
+            session.set_records(session.records)  # A summariser may have been sent blank records.
+        if request.trigger is Trigger.SUMMARY:
+            session.blank_outdated_records()
+        else:
             session.withdraw_misplaced(settings)
     _store_withdrawals(ledger, session)
     _touch(ledger, session, request)
@@ -39,33 +44,43 @@ def read(ledger: Ledger, session: Session) -> None:
     if (version := ledger.version()) != session.ledger_version:
         if session.ledger_version is None:
             _introduce(ledger, session)
-        records = ledger.records(session.name)
-        session.set_records({key: cut for key, cut in records.items() if key not in session.withdrawn})
+        stored = ledger.records(session.name)
+        records = {key: cut for key, cut in stored.items() if key not in session.withdrawn} | session.unstored
+        session.has_restarted |= records != session.records
+        session.set_records(records)
         session.has_bound_thinking |= ledger.binds(session.name)
         session.ledger_version = version
     new_keys = session.history.new_keys
     if renamed := {key: new_keys[key] for key in session.records if key in new_keys}:
         session.rename(renamed)
         ledger.rename(session.name, renamed)
+    if session.unstored:
+        commit(ledger, session, ())
 
 
 def commit(ledger: Ledger, session: Session, cuts: Sequence[CutRecord]) -> list[CutRecord]:
     """Stores the cuts, with the originals that the host would lose. Returns the records as they are stored."""
     history = session.history
-    places = {key: at for at, key in history.reasoning_keys.items()}
     entries = [history.by_key[cut.key] for cut in cuts if cut.key in history.by_key and cut.standing is CutStatus.CUT]
-    places |= {entry.key: entry.message for entry in entries}
     originals = [original_of(entry.call, entry.digest) for entry in entries if session.abilities.loses_originals]
     _store_withdrawals(ledger, session)
-    placed = [_placed(cut, places[cut.key], history) if cut.key in places else cut for cut in cuts]
-    ledger.commit(session.name, placed, originals)
+    placed = [_placed(cut, history) for cut in cuts]
+    ledger.commit(
+        session.name,
+        [*(_placed(cut, history) for cut in session.unstored.values()), *placed],
+        originals,
+        session.scale.rate,
+    )
+    session.unstored = {}
     with suppress(LedgerError):  # If this was the only change, the session need not read its own cuts back.
         if session.ledger_version == (version := ledger.version()) - 1:
             session.ledger_version = version
     return placed
 
 
-def _placed(cut: CutRecord, message: int, history: History) -> CutRecord:
+def _placed(cut: CutRecord, history: History) -> CutRecord:
+    if (message := history.places.get(cut.key)) is None or cut.standing:
+        return cut
     next_call = "" if "@" in cut.key else history.next_call(message)
     return replace(cut, lineage=history.lineage()[message], next_call=next_call)
 
@@ -102,6 +117,8 @@ def _introduce(ledger: Ledger, session: Session) -> None:
             ledger.adopt(session.name, [name for entry in history.marked if (name := recall_id_in(entry.call.result))])
         elif session.abilities.inherits:
             ledger.inherit(session.name, history.keys(), history.lineage())
+    if not session.scale.rate and (rate := ledger.rate(session.name)):
+        session.meter, session.scale = Meter(history, rate), replace(session.scale, rate=rate)
     session.opinions = ledger.opinions(session.name)
     asked_at = max((opinion.length for opinion in session.opinions.values()), default=0)
     session.pacing = replace(session.pacing, asked_at=min(asked_at, len(history.messages)))

@@ -1,6 +1,5 @@
 """All of one conversation that can be recalled: the history, the host's own record, and what we have stored of it."""
 
-import hashlib
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 
@@ -8,7 +7,15 @@ from jev_transform.errors import InputError, LedgerError
 from jev_transform.sessions.session import Session
 from jev_transform.store.archive import Hit, Original
 from jev_transform.store.ledger import Ledger
-from jev_transform.transcript.history import History, digest_in, digest_of, reasoning_digest, text_digest, title_of
+from jev_transform.transcript.history import (
+    History,
+    digest_in,
+    digest_of,
+    reasoning_digest,
+    said_digest,
+    text_digest,
+    title_of,
+)
 from jev_transform.transcript.markers import ID_LENGTH, RECALL_TOOL, is_marked, recall_id_in
 from jev_transform.transcript.messages import Call, Kind, Message, Status, strings_in, well_formed
 
@@ -164,8 +171,7 @@ def _original_at(message: Message, own: int, digest: str) -> Original:
 def _digests(message: Message, of_calls: Sequence[str] = ()) -> Iterator[tuple[int, str]]:
     """Returns the place and the digest of each thing in a message that can be recalled."""
     if any(map(str.strip, message.texts)):
-        said = "\0".join([message.role, *message.texts])
-        yield SAID, hashlib.sha256(said.encode(errors="replace")).hexdigest()[:32]
+        yield SAID, said_digest(message)
     if any(message.reasoning):
         yield REASONING, reasoning_digest(message)
     for place, call in enumerate(message.calls):

@@ -1,11 +1,13 @@
 """Answers the model's `jev_recall`, from the asking session alone: a page or some lines of one text, or a search."""
 
+import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from jev_transform.errors import LedgerError
 from jev_transform.sessions.session import Session
 from jev_transform.store.archive import Hit, Original
 from jev_transform.store.ledger import Ledger
@@ -22,8 +24,13 @@ PAGE_SHARE = 0.08
 WHOLE_SHARE = 0.25
 """A page takes the first share of the limit, in our estimates. A result up to the second needs no pages."""
 LINES_A_HIT = 3
+AROUND = (12, 4, 2)
+"""The lines that are shown on either side of the best match in the first hit, the second, and any other."""
 LINE_CHARS = 200
 NOTE_BYTES = 200
+UNREADABLE = "jev-compaction cannot read its store now, so older parts of this conversation are out of reach."
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
 class Recalled(NamedTuple):
@@ -62,11 +69,14 @@ def recall(
         text = original.text if is_whole else page_of(original, wanted[1], _page_for(original, space))
         return Recalled(text, *place) if place and place[1] >= 0 and wanted[1] == 1 else Recalled(text)
     # A short commit hash, or a date, looks just like an id.
-    words = words_asked(query)[:MOST_WORDS]
-    hits = memory.search(words, session, ledger, record, MOST_HITS)
-    if wanted and parse_id(query) and (not hits or hits[0].tier):
-        return Recalled(gone(wanted[0]))
-    return Recalled(listing(words, hits, _page_for(None, space).bytes))
+    hits = memory.search(words_asked(query)[:MOST_WORDS], session, ledger, record, 5 * MOST_HITS)
+    is_missing = bool(wanted and parse_id(query) and (not hits or hits[0].tier))
+    if is_missing or not hits:
+        try:
+            ledger.remembered(session.name)
+        except LedgerError:
+            return Recalled(UNREADABLE)
+    return Recalled(gone(wanted[0]) if wanted and is_missing else listing(query, hits, _page_for(None, space).bytes))
 
 
 def original_with(
@@ -104,22 +114,29 @@ def gone(name: str) -> str:
     return f"The original of {name} is not in this session's stored history. {advice}"
 
 
-def listing(words: Sequence[str], hits: Sequence[Hit], most_bytes: int) -> str:
-    """Returns each hit with its id and a few matching lines."""
+def listing(query: str, hits: Sequence[Hit], most_bytes: int) -> str:
+    """Returns the best hits, each with its id and the lines around its matches. Exact matches come first."""
     if not hits:
         return "Nothing that is out of sight in this conversation has those words."
+    texts = sorted((each.original for each in hits), key=lambda each: query.strip() not in each.with_input)[:MOST_HITS]
     found = "match" if hits[0].tier < 2 else "have some of those words, and none has all"
-    rows = [f"{len(hits)} earlier text(s) {found}. Call jev_recall with an id for the whole text, or add words to it."]
-    for hit in (each.original for each in hits):
-        lines = islice(best_lines(words, hit), LINES_A_HIT)
-        rows.append("\n    ".join([f"{hit.id}: {hit.title} ({len(hit.text)} chars)", *(line for _, line in lines)]))
+    rows = [f"{len(texts)} earlier text(s) {found}. Call jev_recall with an id for the whole text, or add words to it."]
+    for place, hit in enumerate(texts):
+        best, lines = best_lines(query, hit)[:LINES_A_HIT], _lines_of(hit)
+        reach = min(AROUND[min(place, 2)], most_bytes // (20 * LINE_CHARS))
+        near = range(max(1, best[0][0] - reach), min(len(lines), best[0][0] + reach) + 1) if best else ()
+        shown = {number: lines[number - 1][:LINE_CHARS] for number in near} | dict(best)
+        parts = (
+            "...\n    " * (at and number - 1 not in shown) + shown[number] for at, number in enumerate(sorted(shown))
+        )
+        rows.append("\n    ".join([f"{hit.id}: {hit.title} ({len(hit.text)} chars)", *parts]).rstrip())
     return _within(rows, most_bytes)
 
 
 def lines_with(query: str, original: Original, most_bytes: int) -> str:
     """Returns the lines of one text that have most of the words, each with its number."""
-    found = best_lines(words_asked(query)[:MOST_WORDS], original, only_the_best=True)
-    rows = [f"{number}: {line}" for number, line in found[:MOST_LINES]]
+    found = best_lines(query, original, only_the_best=True)
+    rows = [f"{number}: {line}" for number, line in sorted(found[:MOST_LINES])]
     heading = f"[jev: only the matching lines of {original.id}, by their numbers; {len(found)} match]"
     return _within([heading, *rows], most_bytes)
 
@@ -131,16 +148,21 @@ def _within(rows: list[str], most_bytes: int) -> str:
     )
 
 
-def best_lines(words: Sequence[str], original: Original, *, only_the_best: bool = False) -> list[tuple[int, str]]:
+def best_lines(query: str, original: Original, *, only_the_best: bool = False) -> list[tuple[int, str]]:
     """Returns the lines with the most words first. Of a long line, it is the part with its first match."""
-    found, text = [], f"{original.text}\n{original.input}"
-    for number, (line, plain) in enumerate(zip(text.split("\n"), folded(text).split("\n"), strict=False), 1):
+    found, lines, words, exact = [], _lines_of(original), words_asked(query)[:MOST_WORDS], query.strip()
+    length = LINE_CHARS + min(len(exact), 5 * LINE_CHARS)
+    for number, (line, plain) in enumerate(zip(lines, folded("\n".join(lines)).split("\n"), strict=False), 1):
         if places := [at for at in map(plain.find, words) if at >= 0]:
-            middle = min(places) * len(line) // len(plain)
-            start = max(0, min(middle - LINE_CHARS // 2, len(line) - LINE_CHARS))
-            found.append((-len(places), number, line[start : start + LINE_CHARS]))
+            first = line.find(exact) if exact in line else min(places) * len(line) // len(plain)
+            start = max(0, min(first - LINE_CHARS // 2, len(line) - length))
+            found.append((-len(places), exact not in line, number, line[start : start + length]))
     found.sort()
-    return [(number, line) for count, number, line in found if not only_the_best or count == found[0][0]]
+    return [(number, line) for count, _, number, line in found if not only_the_best or count == found[0][0]]
+
+
+def _lines_of(original: Original) -> list[str]:
+    return _COLOUR.sub("", f"{original.text}\n{original.input}").split("\n")
 
 
 def _pages(text: str, most_bytes: int, most_lines: int) -> Iterator[str]:

@@ -11,8 +11,8 @@ from jev_transform.text.notable import LAST_SENTENCE_CHARS, end_and_failures, is
 from jev_transform.text.outline import named_by_prompt, outline
 from jev_transform.text.shapes import by_shape
 from jev_transform.transcript.history import Entry
-from jev_transform.transcript.markers import GAP, with_marker
-from jev_transform.transcript.messages import Kind
+from jev_transform.transcript.markers import GAP, report_marker, with_marker
+from jev_transform.transcript.messages import Kind, well_formed
 from jev_transform.tuning import Tuning
 
 LEAST_OUTLINE_CHARS = 80
@@ -21,8 +21,11 @@ LONGEST_LINE_TO_FINISH = 200
 """The head runs on by up to this many characters, to reach the end of its line."""
 STATUS_NOTES_CHARS = 2400
 """A status document keeps this many characters of its constraints, blockers and next steps."""
+REPORT_HEAD_CHARS = 200
 MARKDOWN = (".md", ".mdx", ".markdown")
 
+_REPORT = re.compile(r"(\s*<([\w-]+)[^>]{0,400}>)(.*)</\2>", re.DOTALL)
+_ABOUT_A_REPORT = re.compile(r"\n<(task-id|status|summary)>.{0,200}?</\1>")
 _PART_OF_A_VALUE = re.compile(r"(?<![\w.+-])(?:[\w.+-]|(?<=\d)[,:/'](?=\d|\Z)){1,60}\Z")
 
 
@@ -37,6 +40,24 @@ def plain_head(entry: Entry, recall_id: str | None, tuning: Tuning) -> str:
 
 def only_the_marker(entry: Entry, recall_id: str | None) -> str:
     return with_marker("", len(entry.call.result), entry.call, recall_id)
+
+
+def start_of(entry: Entry, share: float, recall_id: str | None) -> str:
+    text = entry.call.result
+    start = text[: int(share * len(text))]
+    start = start.rpartition("\n")[0] or _before_last_value(start)
+    return with_marker(start, len(text) - len(start), entry.call, recall_id)
+
+
+def report_excerpt(report: str, recall_id: str | None) -> str:
+    """Cuts a report down to its id, status and summary, or else its start. It stays inside its tags."""
+    if not (match := _REPORT.match(report)):
+        return report
+    opening, tag, body = match.groups()
+    kept = "".join(each[0] for each in _ABOUT_A_REPORT.finditer(body, 0, 2000))
+    kept = kept or _before_last_value(body[:REPORT_HEAD_CHARS])
+    marker = report_marker(len(body) - len(kept), recall_id)
+    return well_formed(f"{opening}{kept}\n{marker}\n</{tag}>{report[match.end() :]}")
 
 
 def excerpt(entry: Entry, signals: Signals, budget: int, recall_id: str | None, tuning: Tuning) -> str:

@@ -6,7 +6,7 @@ Costs are counted in plain input tokens: a token that is neither read from the c
 from enum import Enum, auto
 from typing import NamedTuple
 
-from jev_transform.provider.model import cache_life_s, has_breakpoints, read_share, write_share
+from jev_transform.provider.model import Model, cache_life_s, has_breakpoints, read_share, write_share
 from jev_transform.request import Request
 from jev_transform.sessions.session import Session
 from jev_transform.transcript.history import History
@@ -44,9 +44,9 @@ class Cache(NamedTuple):
         return self.write - self.carry
 
 
-def cache_state(history: History, request: Request, tuning: Tuning) -> Cache:
-    model = request.model
-    return Cache(read_share(model), write_share(model), not has_breakpoints(model), _cold(history, request, tuning))
+def cache_state(history: History, request: Request, model: Model, tuning: Tuning) -> Cache:
+    cold = _cold(history, request, model, tuning)
+    return Cache(read_share(model), write_share(model), not has_breakpoints(model), cold)
 
 
 def rewrite_cost(session: Session, cache: Cache, first_change: int) -> float:
@@ -60,10 +60,10 @@ def rewrite_cost(session: Session, cache: Cache, first_change: int) -> float:
     return cache.rewrite * (lost - session.tokens_from(unsent))
 
 
-def _cold(history: History, request: Request, tuning: Tuning) -> Cold | None:
+def _cold(history: History, request: Request, model: Model, tuning: Tuning) -> Cold | None:
     if history.last_reply is None:
         return None
-    model, last, settings = request.model, history.messages[history.last_reply], tuning.settings
+    last, settings = history.messages[history.last_reply], tuning.settings
     life = cache_life_s(model) if settings.cache_ttl_s is None else settings.cache_ttl_s
     since = request.last_sent if last.time is None else last.time
     if since is not None and request.now - max(since, model.warm_until) > life * 1000:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from jev_transform.provider.model import Model
 from jev_transform.request import Request
 from jev_transform.sessions.session import Session
 from jev_transform.transcript.messages import CHARS_PER_TOKEN, SYSTEM_TOKENS
@@ -12,7 +13,10 @@ LARGEST_STEP_SHARE = 0.25
 """For a host that measures first, we leave room for the largest of the last steps, up to this share."""
 MOST_IMAGES = 50
 MOST_REQUEST_BYTES = 32_000_000
-"""Some providers refuse a request with more than these two. The water marks apply to them as well."""
+"""Some providers refuse a request with more than these two."""
+NEARLY = 0.98
+"""Our estimate of a request may be too low by the rest, so from this share on a size counts as reached."""
+CRITICAL = 0.95
 
 
 class Load(NamedTuple):
@@ -30,35 +34,34 @@ class Load(NamedTuple):
 class Room(NamedTuple):
     used: int
     limit: int
-    """The size at which the host would summarise, or 0 if that is unknown."""
-    aim: int
-    """The size that a cut for room stays under: the limit, or less if the user wants cuts to start sooner."""
+    """The size at which the host would summarise or the provider refuse, or 0 if that is unknown."""
+    start: int
+    """The size that `JEV_TRIGGER_RATIO` stands for, or 0."""
+    ceiling: int
+    """The lowest of those two and the budget, or 0."""
     short: bool
+    """The context has come near the ceiling."""
     critical: bool
     """Unless something is cut now, the host summarises after the next reply, or the request is refused."""
+    was_refused: bool
+    """A refusal has shown the model's window, which no setting can raise."""
     load: Load
     heavy: bool
     """The request is near the most images or bytes that providers take."""
-    near_budget: bool
-    """No summary follows if the budget is passed, so its cut waits for the brim. The session may end before then."""
-
-    @property
-    def is_needed(self) -> bool:
-        return self.short or self.heavy or self.near_budget
 
 
-def room_state(session: Session, request: Request, tuning: Tuning) -> Room:
-    limit = limit_of(request, tuning)
-    used = tokens_used(session, request, limit)
+def room_state(session: Session, request: Request, model: Model, tuning: Tuning) -> Room:
+    settings, limit = tuning.settings, limit_of(session, model, tuning)
+    used, load = tokens_used(session, request, limit), _load(session, request)
+    start = int((settings.trigger_ratio or 0) * (model.window or limit))
     if session.abilities.measures_first:
         limit -= _room_for_next_step(session, limit)
-    aim, start = limit, start_of_cutting(request, tuning)
-    if start and session.tokens >= tuning.settings.compaction_threshold:
-        aim = min(int(start / tuning.high_water), limit or start * 2)
-    load = _load(session, request)
-    short, critical = 0 < tuning.high_water * aim <= used, 0 < tuning.last_resort_water * limit <= used
-    near_budget = 0 < tuning.brim * tuning.settings.budget <= used
-    return Room(used, limit, aim, short, critical, load, load.share() >= tuning.high_water, near_budget)
+    # Passing the limit brings a summary, which the next reply can do. At the other two nothing happens.
+    ceilings = [(tuning.cut_at * limit, limit), (NEARLY * settings.budget, settings.budget)]
+    ceilings += [(start, start)] if session.tokens >= settings.compaction_threshold else []
+    near, ceiling = min((each for each in ceilings if each[1]), default=(0, 0))
+    short, critical, heavy = 0 < near <= used, 0 < CRITICAL * limit <= used, load.share() >= tuning.cut_at
+    return Room(used, limit, start, ceiling, short, critical, was_refused(session, model), load, heavy)
 
 
 def _room_for_next_step(session: Session, limit: int) -> int:
@@ -66,12 +69,6 @@ def _room_for_next_step(session: Session, limit: int) -> int:
     return min(
         int(LARGEST_STEP_SHARE * limit), session.counted(max(session.history.sizes[-STEPS_TO_GO_BY:], default=0))
     )
-
-
-def start_of_cutting(request: Request, tuning: Tuning) -> int:
-    """Returns the size that `JEV_TRIGGER_RATIO` stands for, or 0."""
-    window = request.model.window or limit_of(request, tuning)
-    return int((tuning.settings.trigger_ratio or 0) * window)
 
 
 def tokens_used(session: Session, request: Request, limit: int) -> int:
@@ -82,10 +79,13 @@ def tokens_used(session: Session, request: Request, limit: int) -> int:
     return request.used or session.tokens + (guess if known is None else known)
 
 
-def limit_of(request: Request, tuning: Tuning) -> int:
-    """Returns the size at which the host would summarise or the provider refuse, or 0 if that is unknown."""
-    limit = tuning.settings.context_limit or request.model.context_limit
-    return min(limit, request.model.context_limit) if request.was_too_large else limit
+def limit_of(session: Session, model: Model, tuning: Tuning) -> int:
+    limit = tuning.settings.context_limit or model.context_limit
+    return min(limit, model.context_limit) if was_refused(session, model) else limit
+
+
+def was_refused(session: Session, model: Model) -> bool:
+    return bool(session.scale.window) and session.scale.window_of == model.id
 
 
 def _load(session: Session, request: Request) -> Load:

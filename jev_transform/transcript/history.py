@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from itertools import accumulate, islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -38,6 +40,7 @@ from jev_transform.transcript.spans import returned_by_tool
 TITLE_CHARS = 120
 MASKED_CHARS = 1000
 
+_CHANGE_OF_FOLDER = re.compile(r"""\A(?:cd|Set-Location) (?:"[^"]*"|'[^']*'|[^\s;&]+) ?(?:&&|;|\n)\s*(?=\S)""")
 _SORTED_JSON = json.JSONEncoder(sort_keys=True, default=str)
 
 
@@ -88,6 +91,15 @@ class Entry:
         self.call = replace(self.call, kind=kind, paths=call.paths, span=span, to_end=to_end, command=call.command)
 
 
+class Report(NamedTuple):
+    """A text that the host has put into a user message."""
+
+    key: str
+    message: int
+    place: int
+    text: str
+
+
 class History:
     """Only ever grows. When a message changes, its session starts a new one."""
 
@@ -105,6 +117,9 @@ class History:
         """The user's own attachments, which are never cut."""
         self.by_message: list[list[Entry]] = []
         self.reasoning_keys: dict[int, str] = {}
+        self.reports: dict[int, list[Report]] = {}
+        self.places: dict[str, int] = {}
+        """The message of each call, block of reasoning and report, by its key."""
         self.new_keys: dict[str, str] = {}
         """The key of each call or block of reasoning, by the different one that release 0.1.0 gave it."""
         self.sizes: list[int] = []
@@ -131,11 +146,6 @@ class History:
         first = max(1, self.live_from)
         return range(first, max(first, len(self.messages) - preserve_recent))
 
-    def messages_with(self, keys: set[str]) -> set[int]:
-        """Returns the messages that hold a call or reasoning with one of these keys."""
-        of_calls = {self.by_key[key].message for key in keys if key in self.by_key}
-        return of_calls | {index for index, key in self.reasoning_keys.items() if key in keys}
-
     def append(self, message: Message) -> None:
         index = len(self.messages)
         self.prompt_images += sum(each.is_image for each in message.media)
@@ -158,6 +168,12 @@ class History:
         if message.reasoning:
             self.reasoning_keys[index] = self._reasoning_key(message)
             self.reasoning_sizes[index] = sum(map(tokens_in, message.reasoning)) + message.sealed_tokens
+            self.places[self.reasoning_keys[index]] = index
+        for place in message.reports:
+            key = _key(f"{said_digest(message)}~{place}", message.time, self._seen)
+            self.reports.setdefault(index, []).append(Report(key, index, place, message.texts[place]))
+            self.places[key] = index
+        self.places.update((entry.key, index) for entry in entries)
         size = prose_tokens(message) + sum(entry.tokens + entry.input_tokens for entry in entries)
         self.messages.append(message)
         self.entries += entries
@@ -185,8 +201,8 @@ class History:
         return self._lineage
 
     def keys(self) -> list[str]:
-        """Returns the key of every call and every reply's reasoning."""
-        return [*self.by_key, *self.reasoning_keys.values(), *self.new_keys]
+        """Returns the key of all that can be cut."""
+        return [*self.places, *self.new_keys]
 
     def origin(self) -> str:
         """Returns a hash of the history up to its first call, with that call's id. It is empty until there is one."""
@@ -247,6 +263,11 @@ def reasoning_digest(message: Message) -> str:
     return _digest(*message.reasoning, *message.texts, *(call.tool for call in message.calls))
 
 
+def said_digest(message: Message) -> str:
+    """Returns a hash of a message's texts. Ledgers store it, so it must never change."""
+    return hashlib.sha256("\0".join([message.role, *message.texts]).encode(errors="replace")).hexdigest()[:32]
+
+
 def digest_in(key: str) -> str:
     return key.removeprefix("reasoning-").partition("#")[0].partition("@")[0].partition("~")[0]
 
@@ -255,12 +276,17 @@ def title_of(call: Call) -> str:
     """Returns the tool, with its file or command. Secrets are masked first, while their names are still there."""
     if call.paths and call.kind in (Kind.READ, Kind.EDIT) and not call.command:
         return well_formed(" ".join([call.tool, *call.paths[0][-TITLE_CHARS:].split()]))
-    subject = masked((call.command or " ".join(values_to_show(call.input)))[:MASKED_CHARS])
-    words = subject[:TITLE_CHARS].split()
-    # The user's own keys are masked only when a title is shown, and the start of one would not be recognised.
-    if len(subject) > TITLE_CHARS and len(words) > 1:
-        words[-1] = "..."
-    return well_formed(" ".join([call.tool, *words]))
+    command = _CHANGE_OF_FOLDER.sub("", call.command)
+    subject = " ".join(masked((command or " ".join(values_to_show(call.input)))[:MASKED_CHARS]).split())
+    if len(subject) > TITLE_CHARS:
+        # Commands often differ only at their end. The user's own keys are masked only when a title is shown, and a
+        # part of one would not be recognised, so words stay whole.
+        start, end = (
+            subject[: 2 * TITLE_CHARS // 3],
+            subject[-TITLE_CHARS // 3 :] if len(command) < MASKED_CHARS else "",
+        )
+        subject = f"{start.rpartition(' ')[0] or start} ... {end.partition(' ')[2] if command else ''}"
+    return well_formed(f"{call.tool} {subject}".strip())
 
 
 def _digest(*texts: str) -> str:

@@ -14,6 +14,10 @@ RECALL_DESCRIPTION = (
 )
 GAP = "[...]"
 FOLDED = "are folded"
+RECORD = "[jev: the steps after this call"
+"""How the record of a fold begins."""
+STATE = "[jev: state] "
+"""How a record begins each line that tells the state of the work."""
 REFUSED = "jev-compaction refused this call, and nothing was changed"
 
 _GAP = re.compile(r"\[\.\.\.(?: \d[\w ,]{0,80})?\]")
@@ -51,7 +55,12 @@ def spelt_out(stand_in: str) -> str:
 
 def fold_marker(calls: int, missing: int, fold_id: str | None) -> str:
     way_back = f'; jev_recall "{fold_id}" lists them' if fold_id else ""
-    return f"[jev: this call ran; {calls} earlier call(s) {FOLDED}, {missing} chars cut{way_back}]"
+    return f"[jev: this call ran; {calls} later call(s) {FOLDED}, {missing} chars cut{way_back}]"
+
+
+def report_marker(missing: int, recall_id: str | None) -> str:
+    way_back = f'; jev_recall "{recall_id}" restores them' if recall_id else ""
+    return f"[jev: {missing} chars of this report cut{way_back}]"
 
 
 def is_refusal(result: str) -> bool:

@@ -143,6 +143,8 @@ class Message(Struct, frozen=True, kw_only=True):
     """It holds the provider's own summary, so the model gets none of the messages before it."""
     from_host: bool = False
     """It has the user's role, but the host wrote it: a notification, a reminder or a summary."""
+    reports: tuple[int, ...] = ()
+    """Which of its texts are reports that the host delivers, such as a subagent's."""
     directory: str = ""
     """The working folder of its calls, if the host tells it."""
     calls: tuple[Call, ...] = ()

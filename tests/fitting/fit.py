@@ -22,7 +22,7 @@ from bridge.replay.simulation import MODELS
 from jev_transform.evidence.data import is_data
 from jev_transform.evidence.estimate import WEIGHTS_FILE, Features, could_be_edited, features_of
 from jev_transform.policy import guards
-from jev_transform.policy.proposals import accepted_risk
+from jev_transform.policy.stale import accepted_risk
 from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.transcript.messages import Kind

@@ -22,9 +22,14 @@ class Recorded(NamedTuple):
     """Pairs of messages and their needs."""
 
 
+def first_uses(messages):
+    """The local judge foretells only what the model takes from a result."""
+    return [[need for need in needs if need.is_first_use] for needs in needs_of(messages)]
+
+
 def load(path):
     path = Path(path)
-    stretches = [(messages, needs_of(messages)) for messages in read_session_file(path)[1].stretches]
+    stretches = [(messages, first_uses(messages)) for messages in read_session_file(path)[1].stretches]
     return Recorded(path.parent.name, path.name.split(".")[0].rsplit("-", 1)[0], stretches)
 
 

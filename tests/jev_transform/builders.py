@@ -121,8 +121,8 @@ class Talk:
         return self.request(trigger=Trigger.FORCED)
 
     def later(self):
-        """A dozen commands, an edit elsewhere, and a new prompt after the cache has expired. The commands are cut."""
-        logs = [self.step(run(f"job {len(self.messages)}", filler(1500))) for _ in range(12)]
+        """A dozen searches, an edit elsewhere, and a new prompt after the cache has expired. The searches are cut."""
+        logs = [self.step(tool("grep", Kind.SEARCH, filler(1500), pattern=str(len(self.messages)))) for _ in range(12)]
         self.step(edit("/elsewhere/other.py"))
         self.user()
         self.request(HOUR_MS)

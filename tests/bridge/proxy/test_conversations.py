@@ -98,7 +98,7 @@ def test_client_that_rewrites_an_old_message_in_every_request_has_one_session(pr
 def test_with_no_recall_nothing_is_cut_to_save_money(provider, tools):
     messages = [chats.user()]
     with serve(provider.url) as url:
-        for n in range(14):
+        for n in range(20):
             messages += [*chats.openai("log", call_id=str(n), result=filler(9000, "same")), chats.user()]
             sent = send(url, provider, messages, tools=tools)
 

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from bridge.replay.comparison import no_plugin
 from bridge.replay.counts import counts_of, model_of
-from bridge.replay.evidence import needs_of
+from bridge.replay.evidence import WRITTEN, needs_of
 from bridge.replay.simulation import MODELS, play
 from jev_transform.sessions.cuts import Action, Edit
 from jev_transform.transcript.messages import Message, Usage
@@ -16,7 +16,7 @@ def reply(time, *calls, text=""):
     return Message(role="assistant", calls=calls, texts=(text,), time=time)
 
 
-def test_need_is_what_the_model_had_seen_only_in_a_result():
+def test_need_is_what_the_model_had_seen_in_a_result_or_written_itself():
     messages = [
         Message(role="user", texts=("Fix user_named.",)),
         reply(1, read("a.py", f"1: user_named, from_result, unused_name\n2:     {LINE}")),
@@ -24,7 +24,8 @@ def test_need_is_what_the_model_had_seen_only_in_a_result():
         reply(3, text="from_result"),
     ]
     needs = [[(need.kind, need.text, need.sources) for need in own] for own in needs_of(messages)]
-    assert needs == [[], [], [("name", "from_result", ((1, 0),)), ("line", LINE, ((1, 0),))], []]
+    assert needs[:3] == [[], [], [("name", "from_result", ((1, 0),)), ("line", LINE, ((1, 0),))]]
+    assert needs[3] == [("name", "from_result", ((1, 0), (2, WRITTEN)))]
 
 
 def hide_the_second(messages, now):

@@ -63,7 +63,7 @@ def test_forty_large_reads_fit_and_a_cut_file_is_written_only_after_its_recall(f
     assert max(map(provider.tokens, requests)) < WINDOW
     assert "jev_recall" in tool_names(requests[0])
     assert 0 < len(breaks(requests)) < 12
-    assert len({len(marker_ids(each)) for each in breaks(requests)}) == len(breaks(requests))
+    assert len({tuple(results(each)[:3]) for each in breaks(requests)}) == len(breaks(requests))  # Each has a new cut.
     refusal, recalled, _ = results(requests[-1])[-3:]
     assert "refused" in refusal and recalled == text_of("src/0.txt")
     assert agent.written == {"src/0.txt": text_of("src/0.txt") + "One more line.\n"}

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openai.types.responses import ResponseUsage
 
-from jev_transform import Compactor, InputError
+from jev_transform import Compactor, InputError, compact_messages
 from jev_transform.formats.providers import PROVIDERS
 from jev_transform.formats.reader import Reader
 from jev_transform.service.activity import Activity
@@ -224,7 +224,7 @@ def test_request_that_cannot_be_made_to_fit_is_cut_as_far_as_it_can_be_and_says_
 
     first, second = compactor.compact(history), compactor.compact([*history, user()])
 
-    assert str(first.messages).count("[jev:") == 8
+    assert "7 later call(s) are folded" in str(first.messages)
     assert first.stats.too_large and second.stats.too_large and "still too much" in first.stats.report
     assert caplog.text.count("still too large") == 1 and "summarise" not in first.stats.report
 
@@ -409,7 +409,7 @@ def test_one_long_turn_with_bound_reasoning_still_fits(model, step):
 def test_a_hosts_tool_is_guarded_in_the_library_as_in_its_host(tool):
     history = [user(), *anthropic("truncate/a", "truncate/b", result=LONG * 9), user()]
     history[1]["content"][0]["name"] = tool
-    result = Compactor(judge=ByPath(), settings=CAREFUL | {"JEV_CONTEXT_LIMIT": 20_000}).compact(history)
+    result = compact_messages(history, judge=ByPath(), settings=CAREFUL)
     assert [each.verdict == "keep" for each in result.decisions] == [True, False]
 
 

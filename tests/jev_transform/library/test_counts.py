@@ -76,7 +76,7 @@ def test_dense_text_is_counted_as_dense(line):
     ],
 )
 def test_a_pause_is_free_only_if_the_cache_that_was_asked_for_has_expired(model, mark, reported, is_warm, monkeypatch):
-    compactor, history = Compactor(model=model), [user(), *commands(10)]
+    compactor, history = Compactor(model=model, recall=True), [user(), *commands(10)]
     compactor.compact(history[:3])
     later = time.time() + 3000
     monkeypatch.setattr(time, "time", lambda: later)

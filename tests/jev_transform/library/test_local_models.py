@@ -124,15 +124,15 @@ def test_two_texts_that_are_joined_make_a_string():
     assert all(isinstance(each["content"], str) for each in sent)
 
 
-@pytest.mark.parametrize("limit", [500, 1500, 3000, 6000])
+@pytest.mark.parametrize("limit", [100, 500, 3000, 6000])
 def test_too_large_agrees_with_the_report_when_no_usage_is_passed(limit):
     stats = limited_to(limit).compact(notes(10)).stats
 
-    assert stats.too_large == ("still too much" in stats.report) == (limit < 3000)
+    assert stats.too_large == ("still too much" in stats.report) == (limit < 500)
 
 
 def test_marker_says_that_it_is_not_content():
-    assert "This note is not the result" in str(limited_to(10_000).compact(notes(10)).messages)
+    assert "This note is not the result" in str(limited_to(16_000).compact(notes(10)).messages)
 
 
 @pytest.mark.parametrize(("model", "is_kept"), [(MODEL, True), ("gpt-4.1", False)])

@@ -46,4 +46,4 @@ def test_edits_do_not_depend_on_the_order_in_which_messages_and_cuts_came(seed):
         session.set_cuts(kept | new)
         assert session.applied == apply_cuts(session.history, session.cuts, session.abilities.actions)
         seen |= {edit.action for edit in session.applied.edits}
-    assert seen == set(Action) - {Action.RESTORE}
+    assert seen == set(Action) - {Action.RESTORE, Action.CUT_REPORT}

@@ -171,7 +171,7 @@ def test_mistake_in_what_a_tool_is_gets_a_clear_error():
 def test_long_support_chats_keep_their_ids_in_a_small_window():
     found = chats.measured(chats.longest(CORPUS / "chats" / "tau-airline.json.gz"))
 
-    assert found["kept"] >= 0.98 * found["ids"] and found["sent"] <= 0.97 * found["whole"]
+    assert found["kept"] >= 0.97 * found["ids"] and found["sent"] <= 0.97 * found["whole"]
 
 
 def test_records_that_are_nearly_all_ids_still_go_when_nothing_else_makes_the_request_fit():

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bridge.cli.parser import dispatch
 from jev_transform import Compactor
+from jev_transform.policy import reasons
 from jev_transform.sessions.cuts import Abilities, Action
 from jev_transform.timing.room import SYSTEM_TOKENS
 from tests.jev_transform.builders import CLAUDE, FixedJudge, Talk, edit, filler, read, run, write
@@ -52,17 +53,17 @@ def test_600_steps_that_each_write_a_file_fit_64000_tokens_and_nothing_is_forgot
 
 
 def test_a_record_has_what_each_step_said_and_its_calls_and_the_oldest_shrink_to_a_count():
-    compactor = Compactor(model="gpt-5.4", recall=True, settings={"JEV_CONTEXT_LIMIT": 8000})
+    compactor = Compactor(model="gpt-5.4", recall=True, settings={"JEV_CONTEXT_LIMIT": 24_000})
     _, results, _ = play(compactor, 250, turn=1000)
     first = next(each for each in results if "are folded" in str(each.messages))
-    record = provider.calls_and_results(first.messages)[1][0][1]
-    name = re.search(r"topic0x\.\n- write_file notes/n0.txt \((\w{8})\)\nNow I write the note about topic1x", record)[1]
-    assert "word0x output" in compactor.recall(name)
+    record = "\n".join(text for _, text in provider.calls_and_results(first.messages)[1])
+    name = re.search(r"topic(\d+)x\.\n- write_file notes/n\1.txt \((\w{8})\)\nNow I write", record)
+    assert f"word{name[1]}x output" in compactor.recall(name[2])
 
     oldest = provider.calls_and_results(results[-1].messages)[1][0][1]
-    assert "topic0x" not in oldest and "changed these files: " in oldest and not results[-1].stats.too_large
+    assert "topic1x" not in oldest and "changed these files in notes: " in oldest and not results[-1].stats.too_large
     assert compactor.recall(re.search(r'"(\w{8})" lists them', oldest)[1]).startswith(
-        "Now I write the note about topic0x."
+        "Now I write the note about topic1x."
     )
 
 
@@ -79,11 +80,11 @@ def test_a_fold_is_listed_shown_guarded_and_restored_like_any_cut(capsys):
     options = {"model": "gpt-5.4", "recall": True, "session": "chat", "settings": {"JEV_CONTEXT_LIMIT": 8000}}
     history, results, _ = play(compactor := Compactor(**options), 22)
     [fold] = json.loads(said("status", "chat", "--json"))["cuts"]
-    rewrite = ("write_file", {"path": "notes/n0.txt", "content": "From memory."})
+    rewrite = ("write_file", {"path": "notes/n1.txt", "content": "From memory."})
 
     assert Compactor(**options).compact(history).messages == results[-1].messages
-    assert fold["folded"] > 3 and "folded" in said("status", "chat") and "topic0x" in said("show", fold["id"])
-    assert "word0x output" in said("show", "--original", re.search(r'with "(\w{8})"', compactor.refusal(*rewrite))[1])
+    assert fold["folded"] > 3 and "folded" in said("status", "chat") and "are folded" in said("show", fold["id"])
+    assert "word1x output" in said("show", "--original", re.search(r'with "(\w{8})"', compactor.refusal(*rewrite))[1])
     said("restore", fold["id"])
     assert compactor.compact(history).messages[:7] == history[:7] and compactor.refusal(*rewrite) is None
 
@@ -107,20 +108,20 @@ def narrated(talk, count):
         lambda talk: talk.step(run("make", "error: it broke"), text="A failure that is still open."),
     ],
 )
-def test_what_has_to_stay_ends_a_run(stays):
+def test_what_has_to_stay_is_not_folded(stays):
     talk = Talk(model=TIGHT, abilities=Abilities(recall=True, summarises=False))
     before, kept = narrated(talk, 5), stays(talk)
     narrated(talk, 22)
     talk.step(edit("/repo/open.py"))
     edits = {each.message: each.action for each in talk.request().edits}
 
-    assert kept not in edits and [edits[at] for at in before] == [Action.DROP_MESSAGE] * 4 + [Action.TRUNCATE]
+    assert kept not in edits and [edits[at] for at in before] == [Action.TRUNCATE] + [Action.DROP_MESSAGE] * 4
 
 
 def test_a_host_that_cannot_drop_messages_gets_no_fold():
     talk = Talk(model=TIGHT, abilities=Abilities(actions=frozenset({Action.TRUNCATE})))
     narrated(talk, 24)
-    assert talk.request().edits == [] and "the host will summarise" in talk.outcome.report
+    assert talk.request().edits == [] and isinstance(talk.outcome.reason, reasons.FreesTooLittle)
 
 
 def test_a_result_that_the_judge_wants_is_not_folded():
@@ -148,7 +149,7 @@ def test_from_half_of_the_budget_a_cold_cache_is_a_reason_to_go_down():
     narrated(talk, 28)
     talk.idle(60)
     assert talk.request().edits == []
-    assert "against your budget of 40,000" in talk.request(3_600_000).report and talk.outcome.used < 24_000
+    assert talk.request(3_600_000).reason == reasons.CacheExpired() and talk.outcome.used < 24_000
 
 
 def test_a_budget_that_cannot_be_met_is_passed_with_one_notice_and_few_cuts(caplog):

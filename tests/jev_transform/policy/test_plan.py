@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from jev_transform.policy.answers import Ask, Cut, Wait
 from jev_transform.policy.plan import plan
+from jev_transform.policy.view import Judging, view_of
 from jev_transform.request import Request, Trigger
 from jev_transform.sessions.cuts import Abilities, Action
 from jev_transform.transcript.messages import Status
@@ -42,13 +43,13 @@ def test_plan_changes_nothing_and_gives_equal_answers_to_equal_questions(events,
         else:
             talk.step(event, reasoning=("Let me see.",))
     talk.session.update(talk.messages)
-    request = Request(now=talk.messages[-1].time + idle, model=model, trigger=trigger, has_judge=judged)
-    question = (talk.session, request, talk.engine.tuning)
-    before = pickle.dumps(question)
-    answer = plan(*question)
+    request = Request(now=talk.messages[-1].time + idle, model=model, trigger=trigger)
+    view = view_of(talk.session, request, model, talk.engine.tuning, Judging(has_a_say=judged))
+    before = pickle.dumps(view)
+    answer = plan(view)
     assert isinstance(answer, Wait | Ask | Cut)
-    assert pickle.dumps(question) == before
-    assert plan(*question) == answer == plan(*pickle.loads(before))
+    assert pickle.dumps(view) == before
+    assert plan(view) == answer == plan(pickle.loads(before))
 
 
 def test_a_dry_run_reports_the_cut_and_leaves_the_session_as_it_was():

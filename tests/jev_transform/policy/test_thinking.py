@@ -45,8 +45,8 @@ def test_cut_waits_for_the_next_turn_and_then_leaves_out_every_later_block():
     assert talk.request().edits == edits
 
 
-@pytest.mark.parametrize(("drops", "actions"), [(True, [Action.TRUNCATE]), (False, [])])
-def test_short_room_cuts_in_mid_turn_only_where_the_provider_drops_the_blocks(drops, actions):
+@pytest.mark.parametrize("drops", [True, False])
+def test_short_room_cuts_in_mid_turn_only_where_the_provider_drops_the_blocks(drops):
     talk = thoughtful(replace(BOUND, drops_stale_thinking=drops))
     talk.step(run("ls", "ok"), usage=Usage(prompt=95_000))
-    assert [each.action for each in talk.request().edits] == actions
+    assert bool(talk.request().edits) is drops

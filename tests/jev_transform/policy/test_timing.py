@@ -1,6 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
+from jev_transform.policy import reasons
 from jev_transform.provider.model import Model
 from jev_transform.transcript.messages import Usage
 from tests.jev_transform.builders import CLAUDE, GPT, HOUR_MS, FixedJudge, Talk, edit, filler, read, run
@@ -10,7 +11,7 @@ MINUTE_MS = 60_000
 
 def stale_near_the_start(**options):
     """200k tokens, of which 20k are stale."""
-    talk = Talk(**options)
+    talk = Talk(strength="gentle", **options)
     talk.step(run("make", filler(20_000)))
     for _ in range(18):
         talk.step(text=filler(10_000))
@@ -29,7 +30,7 @@ def test_warm_cache_is_not_rewritten_for_a_tenth_of_the_context_and_the_report_s
     judge = FixedJudge((0, 0))
     outcome = stale_near_the_start(judge=judge).request()
     assert outcome.edits == []
-    assert "cutting 19,850 tokens does not pay yet: it would save 10% of" in outcome.report
+    assert isinstance(outcome.reason, reasons.DoesNotPayYet) and 19_000 < outcome.reason.tokens < 20_000
     assert judge.asked == []
 
 
@@ -47,12 +48,12 @@ def test_cut_is_free_once_the_cache_has_expired(model, settings, warm, cold):
     talk = stale_near_the_start(model=model, **settings)
     assert not talk.request(warm * MINUTE_MS).freed
     outcome = talk.request(cold * MINUTE_MS)
-    assert "it is free: the cache expired" in outcome.report
+    assert outcome.reason == reasons.CacheExpired()
     assert outcome.saving > outcome.freed * 0.99 > 19_000
 
 
 def test_cut_is_free_when_the_model_changes():
-    assert "the model changed" in stale_near_the_start().request(model=GPT).report
+    assert stale_near_the_start().request(model=GPT).reason == reasons.ModelChanged()
 
 
 @pytest.mark.parametrize(("price", "cached", "is_cut"), [(1, 0, True), (1, 900, False), (0, 0, False)])
@@ -63,10 +64,10 @@ def test_cut_is_free_where_a_priced_provider_reports_no_cache(price, cached, is_
     assert bool(talk.request().freed) is is_cut
 
 
-def test_cut_comes_once_resending_outweighs_the_rewrite_and_its_saving_is_negative_at_first():
+def test_cut_comes_once_resending_has_cost_twice_the_rewrite_and_its_saving_is_negative_at_first():
     talk = stale_near_the_start()
-    assert 80 < requests_until_a_cut(talk) < 120
-    assert "it pays" in talk.outcome.report
+    assert 160 < requests_until_a_cut(talk) < 240
+    assert isinstance(talk.outcome.reason, reasons.ItPays)
     assert talk.outcome.saving < -150_000
     talk.step(text="On it.")
     assert 1900 < talk.request().saving < 2000
@@ -86,7 +87,7 @@ def test_cut_waits_for_a_run_of_edits_to_end():
     talk.step(run("make", filler(30_000)))
     talk.idle(10)
     talk.step(edit("a.py"))
-    assert "run of edits" in talk.request().report
+    assert isinstance(talk.request().reason, reasons.EditsUnderWay)
     talk.step(run("pytest", "ok"))
     assert talk.request().freed
 
@@ -103,7 +104,7 @@ def test_cut_that_pays_waits_twelve_messages_after_a_pass_and_a_free_one_does_no
         return talk
 
     talk = soon_after_a_pass()
-    assert "waits for 5 more message(s)" in talk.request().report
+    assert isinstance(talk.request().reason, reasons.TooSoon)
     assert requests_until_a_cut(talk) == 5
     assert soon_after_a_pass().request(HOUR_MS).freed
 
@@ -112,7 +113,7 @@ def test_young_session_does_not_risk_its_bill_on_a_rewrite():
     talk = Talk()
     talk.step(run("make", filler(60_000)), text=filler(23_000))
     talk.idle(6)
-    assert "would add 15% to this session's bill" in talk.request().report
+    assert isinstance(talk.request().reason, reasons.SessionTooYoung)
 
 
 def test_status_notes_that_cannot_shrink_do_not_break_the_cache_again_and_again():
@@ -139,12 +140,12 @@ def crowded(prose=0, **options):
 
 
 @pytest.mark.parametrize("mode", ["careful", "room"])
-def test_short_room_cuts_to_the_low_water_mark_and_spares_the_file_being_edited(mode):
+def test_short_room_brings_a_deep_cut_that_spares_the_file_being_edited(mode):
     talk, reads = crowded(mode=mode)
     talk.step(edit("/repo/file0.py"), usage=Usage(prompt=92_000))
     outcome = talk.request()
-    assert "room is short (92,0" in outcome.report
-    assert outcome.used <= 0.75 * outcome.limit
+    assert isinstance(outcome.reason, reasons.RoomIsShort)
+    assert outcome.used <= 0.5 * outcome.limit
     assert talk.is_whole(reads[0])
 
 
@@ -153,14 +154,14 @@ def test_room_mode_cuts_nothing_while_there_is_room_even_for_free():
     talk.step(text="On it.", usage=Usage(prompt=70_000))
     outcome = talk.request(HOUR_MS)
     assert outcome.edits == []
-    assert "room is not short: 70,001 tokens of 100,000" in outcome.report
+    assert outcome.reason == reasons.RoomIsNotShort(70_001, 100_000)
 
 
 def test_context_limit_setting_serves_a_model_that_the_host_does_not_know_and_overrides_the_gate():
     talk = Talk(model=Model(), mode="room", context_limit=11_500)
     talk.step(run("make", filler(8000)))
     talk.idle()
-    assert "room is short" in talk.request().report
+    assert isinstance(talk.request().reason, reasons.RoomIsShort)
     assert talk.is_truncated(1)
 
 
@@ -170,7 +171,7 @@ def test_session_of_prose_near_the_limit_asks_no_judge_and_is_left_to_the_host_i
     talk.step(text="On it.", usage=Usage(prompt=110_000))
     outcome = talk.request()
     assert (outcome.edits, judge.asked) == ([], [])
-    assert "the host will summarise" in outcome.report
+    assert isinstance(outcome.reason, reasons.FreesTooLittle)
 
 
 def test_what_the_judge_keeps_stays_when_room_is_short():
@@ -187,7 +188,7 @@ def test_no_second_cut_follows_when_the_reported_usage_shows_that_the_first_fell
     talk.step(run("make", filler(2000)), usage=Usage(prompt=91_000))
     talk.idle()
     outcome = talk.request()
-    assert "the last cut fell short" in outcome.report
+    assert isinstance(outcome.reason, reasons.FreesTooLittle)
     assert outcome.edits == edits
 
 
@@ -196,4 +197,4 @@ def test_usage_from_before_a_summary_does_not_make_room_look_short():
     del talk.messages[5:]
     talk.messages.append(replace(talk.messages[1], calls=(), usage=Usage(prompt=99_000), time=1))
     talk.user()
-    assert "room is not short" in talk.request().report
+    assert isinstance(talk.request().reason, reasons.RoomIsNotShort)

@@ -128,8 +128,10 @@ def test_no_value_is_clipped_in_json_that_parses(padding, value, mode):
     ],
 )
 def test_without_recall_only_a_tool_that_only_reads_is_suggested_again(call, suggested):
-    talk = Talk(abilities=Abilities())
+    talk = Talk(abilities=Abilities(), compaction_threshold=0)
     talk.step(call, text="Next.")
     talk.much_later()
+    assert talk.is_truncated(1) is suggested  # Without recall, the others go only for room or on demand.
+    talk.force()
     assert talk.is_truncated(1) and "jev_recall" not in talk.sent(1)
     assert ("again" in talk.sent(1).rpartition("\n")[2]) is suggested
