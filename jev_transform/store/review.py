@@ -22,7 +22,7 @@ class Found(NamedTuple):
 def cuts_of(ledger: Ledger, session: str) -> list[CutRecord]:
     """Returns a session's cuts, the oldest first, with those that have been restored."""
     titles = ledger.archived_titles(session)
-    cuts = (cut for cut in ledger.records(session).values() if cut.freed >= 0 or cut.fold)
+    cuts = (cut for cut in ledger.records(session).values() if not cut.is_refill)
     return [replace(cut, title=cut.title or titles.get(cut.id, "")) for cut in cuts]
 
 
