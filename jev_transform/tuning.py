@@ -36,7 +36,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
     # What a deep cut keeps. Under a ceiling below `full_size_from`, the three sizes shrink in proportion.
 
     newest_tokens: int = 10_000
-    working_set_tokens: int = 7000
+    working_set_tokens: int = 6000
     record_tokens: int = 4000
     full_size_from: int = 100_000
     half_life: int = 40

@@ -1,4 +1,4 @@
-"""The state of the work: running jobs, to-dos that are kept one call at a time, the place, and the approved plan.
+"""The state of the work: open jobs, to-dos that are kept one call at a time, the place, and the approved plan.
 
 Hosts answer such calls in fixed words, which the patterns here know. What ends or is replaced is forgotten.
 """
@@ -33,10 +33,10 @@ _NOTIFICATION = re.compile(r"<task-notification>.{0,1000}?</status>", re.DOTALL)
 _TODO_ADDED = re.compile(r"(?:Task #(\d+) created successfully|Added todo #(\d+)): (.*)")
 _TODO_STATUS = re.compile(r"\b(?:completed|deleted|cancelled|in_progress|pending)\b")
 _PLACES = {
-    "folder": re.compile(r"""\A(?:cd|Set-Location) (?:"[^"\n]*"|'[^'\n]*'|[^\s;&|]+)"""),
     "branch": re.compile(r"\bgit (?:switch|checkout)(?: -[bBcC])? [^\s;&|.-][^\s;&|.]*(?:\.\d+)*(?![^\s;&|]| --)"),
     "worktree": re.compile(r"\bgit worktree add [^\n;&|>]+"),
 }
+_CHANGE_OF_FOLDER = re.compile(r"""(?:cd|Set-Location) ("[^"\n]*"|'[^'\n]*'|[^\s;&|]+)""")
 _MOVES = re.compile(r"(Enter|Exit)(Worktree|PlanMode)")
 _REMINDED_OF_MODE = re.compile(r"<system-reminder>\s*(?:(Plan mode (?:is|still) active)|## Exited Plan Mode)")
 _IN_A_RECORD = re.compile(rf"^{re.escape(STATE)}(.{{1,90}}?): (.*)", re.MULTILINE)
@@ -51,7 +51,7 @@ class Item(NamedTuple):
 class Work:
     def __init__(self) -> None:
         self.open: dict[str, Item] = {}
-        """By a name such as `running job b2xx`, `open to-do 3` or `branch`."""
+        """By a name such as `open job b2xx`, `open to-do 3` or `branch`."""
         self.plan: list[Entry] = []
         """The newest approval of a plan, and the calls that wrote the file which it names."""
         self._writes: dict[str, list[Entry]] = {}
@@ -72,13 +72,17 @@ class Work:
                 self._note_place(entry)
                 self._note_plan(entry)
 
+    def is_told_by(self, entry: Entry) -> bool:
+        """Tells whether a result is all that names an open job or to-do."""
+        return any(item.entry is entry for name, item in self.open.items() if name.startswith("open "))
+
     def _jobs(self) -> list[str]:
-        return [name for name in self.open if name.startswith("running job ")]
+        return [name for name in self.open if name.startswith("open job ")]
 
     def _note_report(self, text: str) -> None:
         words = set(re.findall(r"[\w-]+", text)) if _ENDED.search(text) else set()
         for name in self._jobs():
-            if (handle := name.removeprefix("running job ").partition("@")[0]) in words and not handle.isdigit():
+            if (handle := name.removeprefix("open job ").partition("@")[0]) in words and not handle.isdigit():
                 del self.open[name]
 
     def _note_reminders(self, entry: Entry) -> None:
@@ -90,11 +94,11 @@ class Work:
     def _note_job(self, entry: Entry) -> None:
         call, opening = entry.call, entry.call.result[:OPENING_CHARS]
         if started := _STARTED.search(opening):
-            if (name := f"running job {started[1]}") not in self.open:
+            if (name := f"open job {started[1]}") not in self.open:
                 self._set(name, entry, str(call.input.get("description") or title_of(call)))
             for name in self._jobs()[:-MOST_JOBS]:
                 del self.open[name]
-        for name in _names_in("running job", call) & self.open.keys():
+        for name in _names_in("open job", call) & self.open.keys():
             if _ENDED.search(opening) or (call.status is Status.OK and _STOPS.search(call.tool)):
                 del self.open[name]
 
@@ -106,14 +110,15 @@ class Work:
             self._set(f"open to-do {added[1] or added[2]}", entry, added[3])
         elif status := _TODO_STATUS.search(f"{call.input.get('status')} {call.result[:40]}"):
             for name in _names_in("open to-do", call) & self.open.keys():
-                subject = self.open[name].line.removesuffix(" (in progress)")
-                self._set(
-                    name, entry, {"in_progress": f"{subject} (in progress)", "pending": subject}.get(status[0], "")
-                )
+                origin, subject = self.open[name].entry, self.open[name].line.removesuffix(" (in progress)")
+                lines = {"in_progress": f"{subject} (in progress)", "pending": subject}
+                self._set(name, origin, lines.get(status[0], ""))
 
     def _note_place(self, entry: Entry) -> None:
         call = entry.call
-        for name, pattern in _PLACES.items():
+        if folder := call.folder or ((changed := _CHANGE_OF_FOLDER.match(call.command)) and changed[1]):
+            self._set("folder", entry, f"the last one named was {folder}")
+        for name, pattern in _PLACES.items() if "git " in call.command else ():
             if found := pattern.findall(call.command):
                 self._set(name, entry, f"the last change was `{found[-1].strip()}`")
         if move := _MOVES.fullmatch(call.tool):

@@ -13,7 +13,7 @@ from jev_transform.evidence.data import is_data
 from jev_transform.evidence.estimate import chance, could_be_edited
 from jev_transform.policy import guards, reasons, thinking
 from jev_transform.policy.batch import LEAST_GAIN_TOKENS, Batch, calls_in, record_of, truncation
-from jev_transform.policy.folding import folds_of
+from jev_transform.policy.folding import SHORT_OWN_CHARS, folds_of
 from jev_transform.policy.opinions import judges_reason_to_keep, odds_of, unscored
 from jev_transform.policy.price import price_of
 from jev_transform.policy.reasons import Reason
@@ -27,13 +27,15 @@ from jev_transform.text.excerpts import only_the_marker, report_excerpt, start_o
 from jev_transform.timing.room import NEARLY
 from jev_transform.transcript.history import Entry, Report, digest_in
 from jev_transform.transcript.markers import ID_LENGTH
-from jev_transform.transcript.messages import Kind, Status, tokens_in
+from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, tokens_in
 
 FEWEST_PINNED = 2
 LARGEST_GROWTH = 3
 """What was fetched back can make the working set this many times as large."""
 LEAST_NEED = 0.02
 """What is needed less than this, for each thousand tokens, is not worth a place in the working set."""
+SPLIT_TOKENS = 200
+"""A step that stays splits a run in two, which takes about this much for a second record."""
 UNFOLDED_AIM = 0.8
 """Where a fold would lose too much, a cut with none is enough if it gets down to this share of the ceiling."""
 LOAD_AIM = 0.75
@@ -43,7 +45,7 @@ class Depth(NamedTuple):
     share: float
     """Of the usual sizes of what stays."""
     pinned: int
-    folds: bool = True
+    folds: bool
     guards_yield: bool = False
 
 
@@ -55,12 +57,12 @@ def cut_deeply(view: View, target: Target) -> Batch:
     for depth, enough in _depths(view, target):
         batch = _batch_at(view, depth)
         gains = session.gains(batch.cuts)
-        if (left := room.used - sum(gains.values())) <= enough:
+        if is_enough := (left := room.used - sum(gains.values())) <= enough:
             break
     if target.must_fit and left > room.limit and (clipped := _clipped_newest(view, left)):
         batch = batch._replace(made={**batch.made, **clipped}, looked_at={**batch.looked_at, **_too_large(clipped)})
         left = room.used - sum(session.gains(batch.cuts).values())
-    is_worthwhile = left <= target.worthwhile or not depth.folds
+    is_worthwhile = left <= target.worthwhile or (is_enough and enough < inf and depth.share > 0)
     is_due = left < room.used and (is_worthwhile or (target.must_fit and _helps_to_fit(view, left)))
     if target.must_fit and left > room.limit:
         return batch._replace(is_due=is_due, reason=reasons.StillTooLarge(left if is_due else room.used, room.limit))
@@ -88,14 +90,15 @@ def _depths(view: View, target: Target) -> Iterator[tuple[Depth, float]]:
     if not view.session.abilities.recall or view.model.family is LOCAL or is_mostly_data:
         enough = min(room.used - tuning.min_freed_share * view.session.tokens, UNFOLDED_AIM * (room.ceiling or inf))
         yield from ((Depth(share / divisor, pinned, folds=False), enough) for divisor in (1, 4) if target.reason)
-    yield from ((Depth(share / divisor, pinned), target.aim) for divisor in (1, 2, 4))
+    folds = settings.fold and Action.DROP_MESSAGE in view.session.abilities.actions
+    yield from ((Depth(share / divisor, pinned, folds), target.aim) for divisor in (1, 2, 4))
     if target.must_fit:
-        yield Depth(0, pinned), room.limit
+        yield Depth(0, pinned, folds), room.limit
         if room.was_refused or view.model.family is LOCAL:  # The limit is certain.
             pinned = pinned if settings.preserve_recent else 1
-            yield Depth(0, pinned), room.limit
+            yield Depth(0, pinned, folds), room.limit
         if room.was_refused:
-            yield Depth(0, pinned, guards_yield=True), room.limit
+            yield Depth(0, pinned, folds, guards_yield=True), room.limit
 
 
 def _batch_at(view: View, depth: Depth) -> Batch:
@@ -158,8 +161,8 @@ def _working_set(view: View, entries: list[Entry], reports: list[Report], tokens
     for entry in entries:
         cut = session.cuts.get(entry.key)
         if not (entry.untouchable or (cut and not cut.is_refill)):
-            sizes[entry.key] = entry.tokens + entry.input_tokens - session.freed(entry)
-            needs[entry.key] = 10**6 * entry.message if entry in held else _need(view, entry, sizes[entry.key])
+            sizes[entry.key] = entry.tokens + entry.input_tokens - session.freed(entry) + SPLIT_TOKENS
+            needs[entry.key] = 10**6 * entry.message if entry in held else _need(view, entry)
     tokens /= session.meter.rate
     tokens = min(LARGEST_GROWTH * tokens, tokens + sum(sizes.get(entry.key, 0) for entry in held))
     kept = set()
@@ -170,12 +173,15 @@ def _working_set(view: View, entries: list[Entry], reports: list[Report], tokens
     return kept
 
 
-def _need(view: View, entry: Entry, size: int) -> float:
+def _need(view: View, entry: Entry) -> float:
     """Returns roughly how often the model would have to fetch this call back."""
     signals, trace = view.session.signals, view.session.signals.traces[entry]
     if entry.call.kind is Kind.SUBAGENT:
         return _fading(view, entry.message)
-    returning = size / 1000 * _fading(view, trace.edited)  # Work returns to the files that it has edited.
+    if entry.call.kind is Kind.TODO or entry.tokens + entry.input_tokens < SPLIT_TOKENS / 2:  # Its line says as much.
+        return 0
+    # Work returns to the files that it has edited.
+    returning = (entry.tokens + entry.input_tokens) / 1000 * _fading(view, trace.edited)
     if entry.call.kind is Kind.EDIT:
         is_read_since = any(copy.message > entry.message and copy.call.is_whole_file for copy in trace.copies)
         return 0 if is_read_since or entry.call.status is Status.FAILED else returning * _fading(view, entry.message, 5)
@@ -188,18 +194,18 @@ def _fading(view: View, message: int, half_lives: int = 1) -> float:
 
 
 def _truncated(view: View, entry: Entry, depth: Depth) -> CutRecord | None:
-    """Cuts a result that is not folded. With no record to name them in, jobs and to-dos stay in their calls."""
+    """Cuts a result that is not folded: to an outline where nothing is, and otherwise to its marker.
+
+    With no record to name them in, jobs and to-dos stay in their calls.
+    """
     session, cut = view.session, view.session.cuts.get(entry.key)
-    if (
-        entry.untouchable
-        or (cut and cut.fold)
-        or any(each.entry is entry for each in session.signals.work.open.values())
-    ):
+    if entry.untouchable or (cut and cut.fold) or session.signals.work.is_told_by(entry):
         return None
-    if not depth.share or (cut and cut.is_refill):
-        return truncation(entry, only_the_marker(entry, session.recall_id(entry)), reasons.Old(), session)
-    pressure = view.tuning.between_turns_pressure * (1 + 3 * depth.folds) / depth.share
-    return outlined(view, entry, Proposal(reasons.Old(), 0, outline_chars(view, entry, odds_of(view, entry), pressure)))
+    if depth.share and not (depth.folds or (cut and cut.is_refill)):
+        chars = outline_chars(view, entry, odds_of(view, entry), view.tuning.between_turns_pressure / depth.share)
+        return outlined(view, entry, Proposal(reasons.Old(), 0, chars))
+    least = SHORT_OWN_CHARS // CHARS_PER_TOKEN if depth.share else 0
+    return truncation(entry, only_the_marker(entry, session.recall_id(entry)), reasons.Old(), session, least)
 
 
 def _cut_report(view: View, report: Report) -> CutRecord | None:

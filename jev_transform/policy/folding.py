@@ -5,6 +5,7 @@ invented, and no tool's output moves into the user's or the model's words.
 """
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -17,7 +18,7 @@ from jev_transform.policy.batch import record_of
 from jev_transform.policy.opinions import current_opinion, verdict_of
 from jev_transform.policy.view import View
 from jev_transform.sessions.cuts import Action, CutRecord, Verdict
-from jev_transform.text.excerpts import excerpt, only_the_marker
+from jev_transform.text.excerpts import only_the_marker
 from jev_transform.transcript.history import Entry, digest_in, title_of
 from jev_transform.transcript.markers import ID_LENGTH, RECORD, STATE, fold_marker, spelt_out
 from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, is_by_user, tokens_in, well_formed
@@ -28,8 +29,13 @@ FRAME_TOKENS = 80
 """What a record takes beyond its lines."""
 SHORT_RESULT_CHARS = 80
 """A result up to this length stands in its call's line."""
+SHORT_OWN_CHARS = 300
+"""A result up to this length stays whole where its call stays."""
 MOST_FILES = 60
 MOST_TOPICS = 10
+SHORTEST_FOLDER = 16
+
+_CHANGE = reasons.FoldedChange().code
 
 
 class _Step(NamedTuple):
@@ -48,7 +54,7 @@ def folds_of(view: View, going: Sequence[Entry], tokens: float) -> tuple[dict[En
 
     Returns the new record of each call, and those of the calls that move from an earlier fold to another.
     """
-    if not (going and view.tuning.settings.fold and Action.DROP_MESSAGE in view.session.abilities.actions):
+    if not going:
         return {}, []
     folder, left = _Folder(view), tokens / view.session.meter.rate
     oldest: list[_Step] = []
@@ -119,9 +125,8 @@ class _Folder:
         members = [*self._members_of(first.earlier), *moved, *new.values()]
         steps = well_formed("\n".join(filter(None, [first.steps, *map(self._lines, later)])))
         inputs = sum(entry.input_tokens for entry in first.entries)
-        shown = _last_lines(steps, int(CHARS_PER_TOKEN * (tokens - inputs - FRAME_TOKENS)))
-        own = self._own_result(carrier, first.earlier, is_brief=tokens <= FRAME_TOKENS)
-        record = self._record(run, key, members, shown, is_whole=shown == steps)
+        own = self._own_result(carrier, first.earlier)
+        record = self._record(run, key, members, steps, int(CHARS_PER_TOKEN * (tokens - inputs - FRAME_TOKENS)))
         text = well_formed("\n".join(filter(None, [own, *record])))
         size = sum(session.history.sizes[step.at] - session.applied.saved.get(step.at, 0) for step in later)
         if not any(step.earlier for step in run) and size <= tokens_in("\n".join(record)):
@@ -134,22 +139,26 @@ class _Folder:
         self.moved += moved
         return inputs + tokens_in(text)
 
-    def _record(self, run: list[_Step], key: str, members: list[CutRecord], shown: str, *, is_whole: bool) -> list[str]:
+    def _record(self, run: list[_Step], key: str, members: list[CutRecord], steps: str, chars: int) -> list[str]:
+        """Returns the lines of a record that shows the last `chars` of its `steps`."""
         session, has_recall = self._session, self._session.abilities.recall
-        history, keys = session.history, {key, *(cut.key for cut in members)}
+        history, keys, folder = session.history, {key, *(cut.key for cut in members)}, _usual_folder(members)
+        whole = re.sub(rf"(?m)^(- \S+ ){re.escape(folder)}", r"\1", steps) if chars > 0 else steps
+        shown = whole if len(whole) <= chars else whole[len(whole) - max(0, chars) :].partition("\n")[2]
         turns = {history.by_key[each].turn for each in keys if each in history.by_key}
-        lines = [f"{RECORD}{', in this turn and later ones,' if len(turns) > 1 else ''} are folded.]"]
-        if not is_whole:
-            lines += [f"[jev: they were mostly about {_topics(members)}.]"]
+        span, paths = ", in this turn and later ones," * (len(turns) > 1), f" Paths are under {folder}" * bool(folder)
+        lines = [f"{RECORD}{span} are folded.{paths}]"]
+        if shown != whole:
+            lines += [f"[jev: they were mostly about {_topics(members)}]"]
             lines += [line for step in run[1:] for entry in step.entries if (line := self._wanted(entry, shown))]
         if shown:
-            ids = ", with ids for jev_recall" if has_recall else ""
-            lines += [
-                f"[jev: what you said in {'each' if is_whole else 'the last ones'}, and their calls{ids}:]",
-                shown,
-            ]
-        changed = (cut.paths for cut in members if reasons.code_in(cut.reason) == reasons.FoldedChange().code)
-        lines += _changed_files([path for paths in changed for path in paths if path.rpartition("/")[2] not in shown])
+            which, ids = "each" if shown == whole else "the last ones", ", with ids for jev_recall" * has_recall
+            lines += [f"[jev: what you said in {which}, and their calls{ids}:]", shown]
+        changed = (cut.paths for cut in members if reasons.code_in(cut.reason) == _CHANGE)
+        files = [path.removeprefix(folder) for paths in changed for path in paths]
+        lines += _changed_files(
+            [name for name in dict.fromkeys(reversed(files)) if shown != whole or name not in shown]
+        )
         state = session.signals.work.open.items()
         lines += [f"{STATE}{name}: {item.line}" for name, item in state if self._key(item.entry) in keys]
         fold_id = hashlib.sha256(f"fold {key}".encode()).hexdigest()[:ID_LENGTH] if has_recall else None
@@ -159,7 +168,7 @@ class _Folder:
         """Returns the line of a call that the judge wants to keep, unless it is shown anyway."""
         opinion = current_opinion(self._view, entry)
         is_wanted = opinion and verdict_of(opinion, self._view.tuning) is Verdict.TRUNCATE
-        return line if is_wanted and (line := self._line(entry)) not in shown else ""
+        return self._line(entry) if is_wanted and digest_in(self._key(entry))[:ID_LENGTH] not in shown else ""
 
     def _members_of(self, carrier: CutRecord | None) -> list[CutRecord]:
         return self._members.get(carrier.key, []) if carrier else []
@@ -175,7 +184,7 @@ class _Folder:
             ]
             if call.status is Status.OK and (written or call.kind is Kind.EDIT):
                 paths = cut.paths if call.kind is Kind.EDIT else tuple(map(well_formed, written))
-                cut = replace(cut, reason=reasons.FoldedChange().code, paths=paths)
+                cut = replace(cut, reason=_CHANGE, paths=paths)
             freed = cut.freed + (self._cuts[entry].freed if entry.marked else 0) + prose * (entry is step.entries[0])
             yield entry, replace(cut, key=self._key(entry), action=Action.DROP_MESSAGE, fold=carrier, freed=freed)
 
@@ -195,44 +204,40 @@ class _Folder:
             len(call.result) <= SHORT_RESULT_CHARS and call.kind not in (Kind.EDIT, Kind.TODO) and not entry.marked
         )
         answer = " ".join(call.result.split()) if is_told and not call.cleared else ""
-        return f"- {title_of(call)}{f' ({_listed(notes)})' if notes else ''}{f': {answer}' if answer else ''}"
+        return f"- {title_of(call)}" + f" ({', '.join(notes)})" * bool(notes) + f": {answer}" * bool(answer)
 
-    def _own_result(self, entry: Entry, earlier: CutRecord | None, *, is_brief: bool) -> str:
+    def _own_result(self, entry: Entry, earlier: CutRecord | None) -> str:
         """Returns what the carrier keeps of its own result."""
-        session, call = self._session, entry.call
         if earlier and RECORD in earlier.text:
             return earlier.text.partition(RECORD)[0].rstrip("\n")
         if entry.marked:
-            return self._line(entry) if earlier else call.result
-        name, cut = session.recall_id(entry), session.cuts.get(entry.key)
-        texts = [
-            only_the_marker(entry, name) if is_brief else excerpt(entry, session.signals, 0, name, self._view.tuning)
-        ]
-        texts = list(map(spelt_out, texts)) if session.spells_out_markers else texts
-        texts += [cut.text] if cut and not cut.fold else []
-        texts += [] if call.attachments else ["" if call.cleared else call.result]
-        return min(texts, key=len)
+            return self._line(entry) if earlier else entry.call.result
+        is_short = len(entry.call.result) <= SHORT_OWN_CHARS and not entry.call.attachments
+        if entry.call.cleared or (is_short and entry.key not in self._session.cuts):
+            return "" if entry.call.cleared else entry.call.result
+        marker = only_the_marker(entry, self._session.recall_id(entry))
+        return spelt_out(marker) if self._session.spells_out_markers else marker
 
 
-def _last_lines(text: str, chars: int) -> str:
-    return text if len(text) <= chars else text[len(text) - max(0, chars) :].partition("\n")[2]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names)
+def _usual_folder(members: Sequence[CutRecord]) -> str:
+    """Returns the deepest folder that holds most of the files, with its slash, if leaving it out is worth a note."""
+    paths = list({path for cut in members for path in cut.paths if "://" not in path})
+    folders = Counter(path[: match.end()] for path in paths for match in re.finditer("/", path))
+    usual = max((each for each, count in folders.items() if count > max(1, 0.7 * len(paths))), key=len, default="")
+    return usual if len(usual) >= SHORTEST_FOLDER else ""
 
 
 def _topics(members: Sequence[CutRecord]) -> str:
     """Returns the files, or else the commands and tools, that most of these calls concerned."""
-    names = (cut.paths[0].rpartition("/")[2] if cut.paths else " ".join(cut.title.split()[:3])[:40] for cut in members)
-    return _listed([name for name, _ in Counter(filter(None, names)).most_common(MOST_TOPICS)])
+
+    def topic(cut: CutRecord) -> str:
+        words = takewhile(lambda word: word[0].isalpha(), cut.title.split()[:3])
+        return cut.paths[0].rpartition("/")[2] if cut.paths else " ".join(words)[:40]
+
+    return ", ".join(name for name, _ in Counter(filter(None, map(topic, members))).most_common(MOST_TOPICS))
 
 
-def _changed_files(paths: Sequence[str]) -> list[str]:
-    """Names the files that were changed last, with their common folder only once."""
-    files = list(dict.fromkeys(reversed(paths)))
-    named, more = sorted(files[:MOST_FILES]), f", and {len(files) - MOST_FILES} more" * (len(files) > MOST_FILES)
-    levels = zip(*(name.split("/")[:-1] for name in named), strict=False)
-    folder = "/".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, levels)) * (len(named) > 1)
-    names = _listed([name.removeprefix(f"{folder}/") if folder else name for name in named])
-    return [f"[jev: they changed these files{f' in {folder}' if folder else ''}: {names}{more}]"] if files else []
+def _changed_files(newest_first: Sequence[str]) -> list[str]:
+    more = f", and {len(newest_first) - MOST_FILES} more" * (len(newest_first) > MOST_FILES)
+    names = ", ".join(sorted(newest_first[:MOST_FILES]))
+    return [f"[jev: they changed these files: {names}{more}]"] if names else []

@@ -14,7 +14,7 @@ from jev_transform.timing.room import CRITICAL, NEARLY
 
 AIM_SHARE = 0.7
 """A cut at a ceiling keeps less and less until the context is down to this share of it."""
-FREE_LEFT_SHARE = 0.9
+FREE_LEFT_SHARE = 0.95
 """A deep cut that is free still loses text, so it must leave no more than this share."""
 FREE_BUDGET_SHARE = 0.6
 """From this share of the budget on, a cold cache is a reason for a deep cut."""

@@ -41,6 +41,7 @@ TITLE_CHARS = 120
 MASKED_CHARS = 1000
 
 _CHANGE_OF_FOLDER = re.compile(r"""\A(?:cd|Set-Location) (?:"[^"]*"|'[^']*'|[^\s;&]+) ?(?:&&|;|\n)\s*(?=\S)""")
+_PART_OF_A_WORD = re.compile(r"\A[^ /]* ?")
 _SORTED_JSON = json.JSONEncoder(sort_keys=True, default=str)
 
 
@@ -281,11 +282,9 @@ def title_of(call: Call) -> str:
     if len(subject) > TITLE_CHARS:
         # Commands often differ only at their end. The user's own keys are masked only when a title is shown, and a
         # part of one would not be recognised, so words stay whole.
-        start, end = (
-            subject[: 2 * TITLE_CHARS // 3],
-            subject[-TITLE_CHARS // 3 :] if len(command) < MASKED_CHARS else "",
-        )
-        subject = f"{start.rpartition(' ')[0] or start} ... {end.partition(' ')[2] if command else ''}"
+        start = subject[: 2 * TITLE_CHARS // 3]
+        end = subject[-TITLE_CHARS // 3 :] if 0 < len(command) < MASKED_CHARS else ""
+        subject = f"{start.rpartition(' ')[0] or start} ... {_PART_OF_A_WORD.sub('', end)}"
     return well_formed(f"{call.tool} {subject}".strip())
 
 

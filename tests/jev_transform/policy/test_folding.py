@@ -61,7 +61,7 @@ def test_a_record_has_what_each_step_said_and_its_calls_and_the_oldest_shrink_to
     assert f"word{name[1]}x output" in compactor.recall(name[2])
 
     oldest = provider.calls_and_results(results[-1].messages)[1][0][1]
-    assert "topic1x" not in oldest and "changed these files in notes: " in oldest and not results[-1].stats.too_large
+    assert "topic1x" not in oldest and "changed these files: " in oldest and not results[-1].stats.too_large
     assert compactor.recall(re.search(r'"(\w{8})" lists them', oldest)[1]).startswith(
         "Now I write the note about topic1x."
     )
