@@ -101,7 +101,11 @@ def test_every_host_is_installed_checked_and_uninstalled(windows):
     assert fine.keys() >= {f"{host} plugin" for host in hosts}
     assert fine["program"].endswith("jev-compaction.exe starts and answers") and "AppData" in fine["state folder"]
 
+    profiles = list(windows.home.glob("Documents/*PowerShell/profile.ps1"))
+    assert len(profiles) == 2 and list(windows.home.glob("AppData/Local/jev-compaction/bin/claude.ps1"))
+
     windows.run(PROGRAM, "uninstall")
+    assert not any(path.exists() for path in profiles)
     assert patches.read_bytes() == own and not list(windows.home.glob(".*/**/*.ts"))
 
 

@@ -41,7 +41,7 @@ def _check_launcher(client: str, program: str | None) -> Finding:
     if path.read_bytes() != launchers.launcher_text(client):
         return Finding("problem", subject, f"stale: {path} does not start this copy of jev-compaction", fix)
     if not program:
-        return Finding("problem", subject, f"`{client}` itself is not on PATH", "Install it.")
+        return Finding("note", subject, f"`{client}` itself is not on PATH", "Install it.")
     is_on_path, first = str(path.parent) in os.get_exec_path(), next(find_programs(client))
     if is_on_path and (first == str(path) or path.suffix):  # Only PowerShell looks for a .ps1 file.
         return Finding("ok", subject, f"{path} starts {program}")
