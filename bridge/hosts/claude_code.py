@@ -47,7 +47,7 @@ class _Step(_Message):
     """A reply's results follow its own blocks."""
 
     fixed: bool = False
-    """Its results come with something, such as an image, that neither a rebuilt row nor the archive could hold."""
+    """Its results or its report come with something, such as an image, that a rebuilt row could not hold."""
     reminded: bool = False
     """The host's reminders follow its results, and would be lost with it."""
     media: tuple[Media, ...] = ()
@@ -70,9 +70,8 @@ def read_message(raw: Raw) -> Message:
     steps = steps_in([_row(0, sent)])
     message = steps[0].message(CLAUDE_CODE) if steps else Message(role=sent.role)
     calls = tuple(replace(call, carries_rules=sent.fixed) for call in message.calls)
-    return replace(
-        message, calls=calls, media=sent.media, directory=sent.directory, opaque=message.opaque or sent.reminded
-    )
+    message = replace(message, calls=calls, reports=() if sent.fixed else message.reports)
+    return replace(message, media=sent.media, directory=sent.directory, opaque=message.opaque or sent.reminded)
 
 
 def read_model(raw: Raw) -> Model:
@@ -193,7 +192,7 @@ def shim_files(project: Path | None) -> dict[Path, str]:
 HOST = Host(
     # Taking a row out would take the reminders that follow it too, so only a whole step with none can go.
     Abilities(
-        actions=frozenset({Action.SHAPE, Action.TRUNCATE, Action.DROP_REASONING, Action.DROP_MESSAGE, Action.RESTORE}),
+        actions=frozenset(Action) - {Action.REMOVE},
         keeps_record=False,
         stores_cuts=True,
         loses_originals=True,

@@ -23,6 +23,8 @@ def answer(name: str, session: str, front_end: FrontEnd, argument: str = "") -> 
     try:
         if name in ("on", "off"):
             lines = _switch(session, front_end, argument.strip().lower(), on=name == "on")
+        elif name == "cut" and front_end.host == "claude-code":
+            lines = [f"Run /compact, which makes a deep cut in place of the summary. {wording.ONLY_AT_COMPACTION}"]
         elif name in ("refresh", "cut"):
             lines = [_refresh(switches, session, deep=name == "cut")]
         elif name == "diagnostics-clear":

@@ -40,7 +40,7 @@ def capture(claude):
     claude.install()
     for folder in PARTS:
         shutil.copytree(ROOT / folder, claude.project / folder)
-    with claude.in_terminal("--permission-mode", "default", columns=104, rows=30) as terminal:
+    with claude.in_terminal("--permission-mode", "default", columns=104, rows=24) as terminal:
         terminal.wait_for("no cut yet")
         for folder, name in PARTS.items():
             files = sorted(path for path in (claude.project / folder).rglob("*.py") if path.stat().st_size > 3000)
@@ -51,7 +51,8 @@ def capture(claude):
         terminal.wait_for("Last request")
         terminal.watch(2)
         (ROOT / "docs" / "claude-code.svg").write_text(picture(terminal.screen), encoding="utf-8")
-        print(terminal.text)
+        terminal.enter("/exit")
+        terminal.wait_for("This run")
 
 
 def main():

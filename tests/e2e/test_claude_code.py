@@ -2,6 +2,7 @@ import base64
 import json
 import re
 import shlex
+import time
 
 import pytest
 
@@ -24,6 +25,7 @@ from tests.e2e.claude_code_scripts import (
     status,
 )
 from tests.paths import ROOT, WORKER
+from tests.plugin_shim.driver import wait_until
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
@@ -317,3 +319,35 @@ def test_the_worker_is_told_the_real_size_of_the_context(claude, tmp_path):
     frames = map(json.loads, worker.with_suffix(".frames").read_text().splitlines())
     [used] = [frame["used"] for frame in frames if frame["type"] == "prune"]
     assert is_pruned(after) and 123_000 <= used < 124_000
+
+
+def test_a_compaction_folds_old_steps_and_cuts_an_old_report_and_recall_finds_both(claude):
+    task = {
+        "description": "Looking",
+        "prompt": "Report.",
+        "subagent_type": "general-purpose",
+        "run_in_background": True,
+    }
+    own = [Say("", [("Agent", task)]), Say("Started."), Say("Noted.")]
+
+    def either(_):
+        if "x-claude-code-agent-id" not in claude.model.received[-1].headers:
+            return own.pop(0)
+        wait_until(lambda: len(own) == 1)
+        time.sleep(0.5)  # The report is to come after the turn, as a message of its own.
+        return Say("".join(f"Finding {number} is that all is well.\n" for number in range(1500)))
+
+    claude.model.script = [either] * 4
+    claude.run("Have it looked at.")
+    claude.model.script = [*(Say("", [read(claude, f"{number}.log")]) for number in range(16)), Say("Done.")]
+    told = claude.run("Look around.", "/jev-cut", "/compact", "Go on.")
+    *_, before, after = claude.model.requests
+    [report] = (text for text in map(str, after["messages"]) if "<task-id>" in text)
+    assert not claude.model.asides and len(results_in(after)) < len(results_in(before)) / 2
+    assert "Run /compact" in json.dumps(told) and "NOT USER INPUT" in report and "Finding 700" not in report
+
+    queries = [re.search(r'jev_recall "(\w+)"', report)[1], "1.log line 217"]
+    claude.model.script = [Say("", [(RECALL, {"query": query}) for query in queries])]
+    claude.run("What did they say?")
+    *_, of_report, of_read = results_in(claude.model.requests[-1])
+    assert "Finding 700" in of_report and "1.log line 217: na" in of_read

@@ -1,6 +1,7 @@
 """The real Claude Code and Codex under `jev-compaction run`."""
 
 import json
+import re
 import subprocess
 import threading
 from contextlib import suppress
@@ -12,7 +13,7 @@ from jev_transform.store.ledger import ledger_path
 from tests.doubles.model import Say
 from tests.doubles.provider import results
 from tests.e2e.clients import KEY, Claude, Codex, CodexInCodeMode, Recorder, marker_id
-from tests.e2e.terminal import Terminal
+from tests.e2e.terminal import ESCAPE, Terminal
 from tests.paths import WORKER
 
 
@@ -195,3 +196,35 @@ def test_doctor_says_that_the_client_can_be_launched_and_asks_no_provider(client
 
     assert found[0]["status"] == "ok" and "127.0.0.1" in found[0]["text"] and not client.model.requests
     assert client.name == "claude" or "guard is off" in found[1]["text"]
+
+
+def test_a_running_job_and_a_refusal_of_the_users_survive_a_deep_cut(client):
+    model = client.model
+    if client.name == "claude":
+        options = ["--permission-mode", "default"]
+        job = ("Bash", {"command": "sleep 100", "run_in_background": True})
+        unwanted = ("Bash", {"command": "rm unwanted.txt"})
+    else:
+        client.approve_hook()
+        options = ["--no-daemon"]
+        job = ("exec_command", {"cmd": "sleep 100", "yield_time_ms": 250})
+        asking = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+        unwanted = ("exec_command", {"cmd": "rm unwanted.txt", **asking})
+    client.install()
+    model.script = [*client.reads(range(2)), Say(calls=[job]), Say(calls=[unwanted])]
+    model.script += [*client.reads(range(2, 16)), Say("They are read.")]
+    with client.in_terminal(*options, "Start.") as terminal:
+        if terminal.wait_for("rm unwanted|Use existing model")[0].startswith("Use"):
+            terminal.enter("2")
+        terminal.wait_for("Do you want to proceed|Would you like to run")
+        terminal.watch(1)
+        terminal.type(ESCAPE)
+        terminal.wait_for("(?i)interrupted")
+        terminal.enter("Read the rest.")
+        terminal.wait_for("They are read")
+        terminal.type("\x03\x03")
+
+    *_, started, refusal = results(model.requests[4])
+    last = results(model.requests[-1])
+    handle = re.search(r"ID:? (\w+)\b(?!\nWall)", started)[1]
+    assert len(last) < 12 and refusal in last and re.search(rf"\b{handle}\b", "".join(last))

@@ -1,6 +1,7 @@
 // jev-compaction for Claude Code: offers the worker's pruned history in place of a summary. It decides nothing.
 // A plugin has no Node API here, so this cannot share the other shims' link to the worker.
 import {
+  asSent,
   edited,
   foldersOf,
   holdsMarker,
@@ -211,8 +212,6 @@ function askGuard($: Json, frame: Json): Promise<Json> {
 /** What the hooks learn in passing, and the host does not tell when it is asked. */
 const seen = {
   title: "",
-  /** The user has asked for a deep cut with /jev-cut. */
-  wantsDeep: false,
   /** The tools that need no guard. */
   unguarded: [RECALL_TOOL],
   /** The tools that need one only if `mayWrite` is found in their command. */
@@ -240,6 +239,7 @@ async function itemsOf($: Json, steps: Step[], request: Json[] = []): Promise<Js
   const folders = foldersOf(steps, await $.session.root(), seen.folders)
   return steps.map((step, at) => ({
     ...itemOf(step, sent),
+    ...(step.rows[0].role === "user" && { fixed: !asSent(step.rows[0], steps, request) }),
     directory: folders[at],
     media: usesOf(step).flatMap((use) => media.get(use.tool_use_id) ?? []),
   }))
@@ -274,13 +274,11 @@ async function compact($: Json, e: Json, next: Json) {
   const request = await $.session.messages({ as: "api", agentId: e.agentId })
   const items = await itemsOf($, steps, request)
   // A user who gives instructions wants a summary. The worker still has to store what that will drop.
-  const trigger = e.trigger === "manual" && e.instructions ? "summary" : seen.wantsDeep ? "deep" : "full"
-  seen.wantsDeep = false
+  const trigger = e.trigger === "manual" && e.instructions ? "summary" : "full"
   const { edits, restores } = await prune($, e, items, { trigger, ...(await factsOf($, e)) })
   // A restore alone is enough for `/compact`, but it makes no room in a context that is full.
   const isEnough = restores.length ? e.trigger === "manual" || edits.some(({ text }: Json) => text) : edits.length
-  if (isEnough && trigger !== "summary")
-    return { messages: edited(e.messages, steps, plainResults(request), [...edits, ...restores]) }
+  if (isEnough && trigger === "full") return { messages: edited(e.messages, steps, request, [...edits, ...restores]) }
   if (!(await hasRecall($, e))) return next(e)
   return next({ ...e, instructions: [e.instructions, FOR_SUMMARY].filter(Boolean).join("\n") })
 }
@@ -364,10 +362,7 @@ async function answerTo($: Json, { command, args }: Json): Promise<string | unde
     const response = await $.http.fetch(`${proxy}.jev/hook`, { method: "POST", headers, body })
     return JSON.parse(response.text).reason ?? `/${command} does not take that argument.`
   }
-  if (command !== "jev-cut")
-    return (await ask($, { type: "command", name: command.replace("jev-", ""), argument: args, session }))?.text
-  seen.wantsDeep = true
-  return "The old steps will be folded at the next compaction. Run /compact to start one."
+  return (await ask($, { type: "command", name: command.replace("jev-", ""), argument: args, session }))?.text
 }
 
 async function runCommand($: Json, e: Json) {

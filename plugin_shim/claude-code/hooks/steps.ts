@@ -84,15 +84,32 @@ export const useBlock = ({ tool_use_id, tool, input }: Json) => ({
   input,
 })
 
+/**
+ * A report as the model gets it: with the host's warning that no user wrote it, and with any reminders, all of which a
+ * rebuilt row would lose. Undefined if the row shares its message with anything else, so that text cannot rebuild it.
+ */
+export function asSent(row: Json, steps: Step[], request: Json[]): string | undefined {
+  if (!row.text?.startsWith("<")) return
+  const at = steps.findIndex((step) => step.rows[0] === row)
+  if ([steps[at - 1], steps[at + 1]].some((step) => step?.rows[0].role === "user")) return
+  const parts = request.map(partsOf).find((each) => each.some(({ text }) => text?.includes(row.text)))
+  return parts?.every(({ type }) => type === "text") ? parts.map(({ text }) => text).join("\n") : undefined
+}
+
 /** Rows that keep their handle stay whole. The results of a step with a cut become one new row. */
-export function edited(rows: Json[], steps: Step[], sent: Map<string, string>, edits: (Edit | Restore)[]): Json[] {
+export function edited(rows: Json[], steps: Step[], request: Json[], edits: (Edit | Restore)[]): Json[] {
+  const sent = plainResults(request)
   const changes = new Map<Json, Json[]>()
   const texts = new Map<string, string>()
   for (const { action, message, call = 0, text } of edits) {
     const step = steps[message] as Step
     if (action === "drop_message") for (const row of [...step.rows, ...step.answers]) changes.set(row, [])
     else if (text === undefined) for (const row of step.rows.filter(isThinking)) changes.set(row, [])
-    else texts.set(usesOf(step)[call].tool_use_id, text)
+    else if (action === "cut_report") {
+      const [row] = step.rows
+      const shorter = asSent(row, steps, request)?.replace(row.text, () => text)
+      changes.set(row, [{ role: "user", text: shorter, toolUses: [] }])
+    } else texts.set(usesOf(step)[call].tool_use_id, text)
   }
   for (const step of steps.filter((each) => usesOf(each).some((use) => texts.has(use.tool_use_id)))) {
     const rebuilt = (text: string, results: Json[]) => {
