@@ -74,7 +74,7 @@ class AsyncLibrary(Library):
 
 
 class Proxy(_Chat):
-    """The real proxy on loopback, with recall over MCP and the guard as a hook, as Codex reaches them."""
+    """The real proxy on loopback, with recall and the guard as a client of `serve` reaches them."""
 
     def run(self, prompt, name, earlier=()):
         settings, _ = load_settings({name: str(value) for name, value in self.settings.items()})
@@ -87,17 +87,18 @@ class Proxy(_Chat):
     def ask(self, body):
         tools = [{"type": "function", "function": {"name": "jev_recall"}}]
         headers = {"thread-id": self.name, "x-codex-turn-metadata": json.dumps({"request_kind": "turn"})}
-        return httpx.post(f"{self.proxy.url}/chat/completions", json=body | {"tools": tools}, headers=headers)
+        answer = httpx.post(f"{self.proxy.url}/chat/completions", json=body | {"tools": tools}, headers=headers)
+        self.key = answer.headers["x-jev-conversation"]
+        return answer
 
     def recall(self, query):
-        params = {"arguments": {"query": query}, "_meta": {"threadId": self.name}}
-        answer = httpx.post(f"{self.proxy.own_url}/mcp", json={"id": 1, "method": "tools/call", "params": params})
-        return answer.json()["result"]["content"][0]["text"]
+        return self._own("recall", query=query)["content"][0]["text"]
 
     def refusal(self, tool, arguments):
-        call = {"session_id": self.name, "tool_name": tool, "tool_input": arguments}
-        answer = httpx.post(f"{self.proxy.own_url}/guard", json=call).json()
-        return answer and answer["hookSpecificOutput"]["permissionDecisionReason"]
+        return self._own("guard", tool=tool, input=arguments)["refusal"]
+
+    def _own(self, route, **call):
+        return httpx.post(f"{self.proxy.url}.jev/{route}", json=call, headers={"authorization": self.key}).json()
 
 
 def _to_logger(level, text):

@@ -17,7 +17,6 @@ from jev_transform.formats.steps import Part
 from jev_transform.judges import Judge
 from jev_transform.log import Level
 from jev_transform.outcome import Outcome
-from jev_transform.policy import reasons
 from jev_transform.provider.catalogue import with_list_prices
 from jev_transform.provider.model import Model
 from jev_transform.request import Request, Trigger
@@ -85,9 +84,8 @@ def prune(opened: OpenSession[Reader], outgoing: Outgoing) -> Outcome:
     try:
         return opened.prune(request, only_for_room=outgoing.only_for_room, parent=outgoing.parent)
     except LedgerError as error:
-        opened.front_end.warn_of(error, "No new cuts are made.")
-        edits, hidden = session.applied.edits, session.hidden  # These are from a loaded state, if any.
-        return Outcome(edits=edits, reason=reasons.LedgerUnreadable(), tokens=session.tokens, hidden=hidden)
+        opened.front_end.warn_of(error, "New cuts are made only when room is short.")
+        return opened.with_known_cuts(request, outgoing.only_for_room)
 
 
 def retried(opened: OpenSession[Reader], messages: Sequence[Any], error: object, status: int = 0) -> list[Any] | None:

@@ -20,7 +20,7 @@ from jev_transform.service import notices
 from jev_transform.service.activity import first_prompt
 from jev_transform.service.front_end import FrontEnd
 from jev_transform.service.state import State
-from jev_transform.service.stores import name_for, store_for
+from jev_transform.service.stores import NotShared, name_for, store_for
 from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.meter import Meter
 from jev_transform.sessions.session import Session
@@ -43,7 +43,6 @@ class _Sent(NamedTuple):
     request: Request
     outcome: Outcome
     only_for_room: bool
-    bytes: int
 
 
 class OpenSession(Generic[Reader]):
@@ -117,8 +116,24 @@ class OpenSession(Generic[Reader]):
             return prune(settings)
         try:
             return self._store.change(self, partial(prune, for_room if only_for_room else settings))
-        except LedgerError:  # Nobody else will see a new cut, so only one that the request needs is made.
+        except NotShared:  # Nobody else will see a new cut, so only one that the request needs is made.
             return self._prune(replace(request, trigger=Trigger.REQUEST), on_ask, about, for_room)
+
+    def with_known_cuts(self, request: Request, only_for_room: bool) -> Outcome:
+        """Stands in for `prune` when that cannot read the ledger. A refusal of this request is still learnt from."""
+        session = self.session
+        outcome = Outcome(
+            edits=session.applied.edits,
+            reason=reasons.LedgerUnreadable(),
+            tokens=session.tokens,
+            hidden=session.hidden,
+            used=session.tokens + session.counted(request.outside_tokens),
+            bytes=self.size - BYTES_OF_EMPTY_SESSION,
+            model=request.model,
+        )
+        self.last = replace(self.last, used=outcome.used, too_large=False)
+        self._sent = _Sent(request, outcome, only_for_room)
+        return outcome
 
     def _prune(
         self, request: Request, on_ask: Callable[[], None], about: dict[str, str], settings: Settings
@@ -138,7 +153,7 @@ class OpenSession(Generic[Reader]):
                 text = f"This request is still too large: {outcome.too_large}. Nothing more can be cut now"
                 front_end.log("warn", f"{text}, so shorten or summarise the history.", session.name)
             self.last = replace(self.last, used=outcome.used, limit=outcome.limit, too_large=bool(outcome.too_large))
-            self._sent = _Sent(request, outcome, settings.mode == "room", outcome.bytes)
+            self._sent = _Sent(request, outcome, settings.mode == "room")
         if session.name and not (request.dry_run or self.is_deleted):
             self._remember(request, outcome)
         if self.is_deleted:  # The user deleted it while the judge was being asked.
@@ -184,7 +199,7 @@ class OpenSession(Generic[Reader]):
 
         def note() -> None:
             if is_for_bytes:
-                self.session.note_refused_bytes(refused.bytes)
+                self.session.note_refused_bytes(refused.outcome.bytes)
             else:
                 self.last = replace(self.last, used=tokens or max(self.last.used, window))
                 self.session.note_refusal(refused.outcome.model.id, self.last.used, window)
@@ -240,7 +255,7 @@ class OpenSession(Generic[Reader]):
         """A reply shows that the last request was accepted, so any smaller limit that a refusal taught was wrong."""
         session, last = self.session, self._sent
         if last and (session.history.last_reply or 0) >= (self.last.steps or 0) > 0:
-            session.note_accepted_bytes(last.bytes)
+            session.note_accepted_bytes(last.outcome.bytes)
             if 0 < session.scale.window < last.outcome.used:
                 session.scale = replace(session.scale, window=0, window_of="")
 
@@ -310,7 +325,8 @@ class OpenSession(Generic[Reader]):
             if session.opinions:
                 self._ledger.note_opinions(session.name, session.opinions)
         except LedgerError as error:
-            self.front_end.warn_of(error, "The state's cuts are not stored there.")
+            session.unstored = dict(session.records)
+            self.front_end.warn_of(error, "The cuts are kept in memory until that is mended.")
         except OverflowError:
             raise InputError("This state is damaged: one of its numbers is too large.") from None
 

@@ -18,6 +18,10 @@ MOST_RACES = 3
 Result = TypeVar("Result")
 
 
+class NotShared(LedgerError):
+    """Other processes cannot be told of a change."""
+
+
 class Stateful(Protocol):
     def export(self) -> State: ...
     def start_from(self, state: State) -> None: ...
@@ -35,7 +39,7 @@ class Store:
         """Takes in what other processes have done with the session, if that can be read."""
 
     def change(self, session: Stateful, make: Callable[[], Result]) -> Result:
-        """Makes a change to the newest state, and stores it. Raises `LedgerError`, and then nothing has changed."""
+        """Makes a change to the newest state, and stores it. Raises `NotShared`, and then nothing has changed."""
         return make()
 
     def note_request(self, outcome: Outcome, messages: Sequence[Message], **about: str) -> None:
@@ -99,7 +103,7 @@ class _InRedis(Store):
             finally:
                 if not is_saved:
                     session.start_from(known)
-        raise LedgerError("Other processes keep changing this conversation. Try again.")
+        raise NotShared("Other processes keep changing this conversation. Try again.")
 
     def catch_up(self, session: Stateful) -> None:
         with suppress(LedgerError):
@@ -134,4 +138,4 @@ class _InRedis(Store):
         self._front_end.warn_of(
             error, "Requests go on with the cuts that this process knows, and new ones only for room."
         )
-        return LedgerError(str(error))
+        return NotShared(str(error))

@@ -10,6 +10,7 @@ import pytest
 
 from jev_transform.config.environment import state_folder
 from jev_transform.service.activity import Activity
+from jev_transform.store.ledger import ledger_path
 from tests.bridge.proxy.serving import Measuring, serve
 from tests.doubles.provider import history, results
 from tests.doubles.server import Response
@@ -131,6 +132,17 @@ def test_request_of_another_class_is_pruned_apart_from_the_main_conversation(pro
 def test_request_that_continues_a_thread_at_the_provider_is_left_alone(provider):
     with serve(provider.url, **LIMIT) as url:
         assert send(url, provider, talk("north", 20), thread={"type": "continue", "id": "t"}) == talk("north", 20)
+
+
+@pytest.mark.parametrize("settings", [LIMIT, {}], ids=["known limit", "learnt limit"])
+def test_requests_fit_although_the_ledger_has_never_been_readable(provider, settings):
+    ledger_path().parent.mkdir(parents=True)
+    ledger_path().write_bytes(b"junk" * 3000)
+    provider.window = 22_000
+    with serve(provider.url, **settings) as url:
+        sent = [send(url, provider, talk("north", n)) for n in range(10, 40)]
+
+    assert 0 < breaks(sent) < 6 and len(provider.received) == len(sent) + (not settings)
 
 
 def stream_of(*events):
