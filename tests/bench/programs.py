@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import tempfile
 import time
@@ -26,6 +27,14 @@ def _timed(action, *arguments, **options):
     start = time.perf_counter()
     action(*arguments, **options)
     return (time.perf_counter() - start) * 1000
+
+
+def _processor_ms(run_program):
+    """Other work on the machine hardly changes this."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run_program()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return 1000 * (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
 
 
 def _warm_compactor(messages):
@@ -59,9 +68,9 @@ def replay(files):
         options = {"env": environment(folder), "check": True, "stdout": subprocess.DEVNULL}
         tiny, short, long = (partial(subprocess.run, [WORKER, "replay", path], **options) for path in paths)
         for _ in range(RUNS):
-            start_ups, shorts = zip(*((_timed(tiny), _timed(short)) for _ in range(10)), strict=True)
-            runs.append((_timed(long) - mean(start_ups), mean(shorts) - mean(start_ups)))
-    report_ratio("replay of a session ten times as long: time", runs, 15)
+            start_ups, shorts = zip(*((_processor_ms(tiny), _processor_ms(short)) for _ in range(10)), strict=True)
+            runs.append((_processor_ms(long) - mean(start_ups), mean(shorts) - mean(start_ups)))
+    report_ratio("replay of a session ten times as long: processor time", runs, 15)
 
 
 def _searching_ms(calls):
