@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
@@ -48,28 +48,34 @@ def run_behind_proxy(client: str, program: str, arguments: Sequence[str], *, is_
     launch, warnings = asking.result(), list[str]()  # The terminal is the client's until it ends.
     for note in launch.notes if is_talkative else ():
         complain(note)
-    with (
-        proxy_to(
-            launch.upstream,
-            f"run {client}",
-            settings,
-            lambda level, text: warnings.append(text) if level == "warn" else None,
-            directory=str(Path.cwd()),
-            model_named=launch.model_named,
-        ) as proxy,
-        tempfile.TemporaryDirectory(prefix="jev-compaction-", ignore_cleanup_errors=True) as folder,
-    ):
+
+    def keep(level: str, text: str) -> None:
+        warnings.extend([text] if level == "warn" else [])
+
+    with ExitStack() as stack:
+        proxy = stack.enter_context(
+            proxy_to(
+                launch.upstream,
+                f"run {client}",
+                settings,
+                keep,
+                directory=str(Path.cwd()),
+                model_named=launch.model_named,
+            )
+        )
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="jev-compaction-"))
         options, variables = launch.command(proxy.url, proxy.services.secret, Path(folder))
         variables |= {PROXY_VARIABLE: proxy.url, SECRET_VARIABLE: proxy.services.secret} | _direct_to_loopback()
         status = wait_for([program, *options], os.environ | variables | note_of_start([program], options))
-    with suppress(Exception):  # The terminal may have gone, and the client must not be started again.
-        figures = proxy.services.figures
-        assert figures
-        for line in filter(None, [*warnings, figures.totals() or "Nothing was cut." * is_talkative]):
-            complain(line)
-        if (name := figures.too_large()) and not launcher_path(client).exists():
-            complain(f"Without its cuts {name} is too large, so resume it only with `jev-compaction run {client}`.")
-        tidy_before_exit()
+        with suppress(Exception):  # The terminal may have gone, and no failure may start the client a second time.
+            stack.close()
+            figures = proxy.services.figures
+            assert figures
+            for line in filter(None, [*warnings, figures.totals() or "Nothing was cut." * is_talkative]):
+                complain(line)
+            if (name := figures.too_large()) and not launcher_path(client).exists():
+                complain(f"Without its cuts {name} is too large, so resume it only with `jev-compaction run {client}`.")
+            tidy_before_exit()
     if status < 0:  # The client was ended by a signal, and whoever started us should see the same.
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)

@@ -18,7 +18,7 @@ _BLOCK = re.compile(rf"(\r?\n)?^{_FIRST}\r?\n.*\n{_LAST}(?:\r?\n|\Z)", re.MULTIL
 
 
 def users_shell() -> str:
-    return Path(os.environ.get("SHELL") or ("pwsh" if sys.platform == "win32" else "bash")).stem
+    return "pwsh" if sys.platform == "win32" else Path(os.environ.get("SHELL") or "bash").name
 
 
 def quoted(shell: str, path: object) -> str:

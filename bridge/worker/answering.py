@@ -66,7 +66,10 @@ class Worker:
                 advice = "Upgrade jev-compaction."
                 raise InputError(f"The host sent a message that we cannot read ({error}). {advice}") from None
         except Exception as error:
-            self._send(frames.Failed(self._front_end.warn_of(error, "No new cuts are made."), id=frame_id))
+            from jev_transform.engine import ONLY_FOR_ROOM  # The same words make it one warning with the engine's.
+
+            consequence = ONLY_FOR_ROOM if isinstance(error, LedgerError) else "No new cuts are made."
+            self._send(frames.Failed(self._front_end.warn_of(error, consequence), id=frame_id))
 
     def _greet(self, hello: frames.Hello) -> None:
         if hello.protocol != frames.PROTOCOL:

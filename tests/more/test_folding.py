@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from jev_transform.transcript.markers import RECORD
 from tests.doubles.model import Say, ScriptedModel
 from tests.e2e import claude_code_scripts as in_claude
 from tests.e2e import machine, opencode
@@ -15,7 +16,6 @@ from tests.e2e.pi import Pi
 pytestmark = pytest.mark.timeout(400)
 
 PROMPT = "Write the chapters."
-RECORD = "[jev: a record of earlier steps"
 DONE = Say("Done.")
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from jev_transform.transcript.markers import RECORD
+
 PINNED = 6
 MARKER = re.compile(
     r"\[jev: this call ran; (?P<missing>\d+ chars|\d+ attached).* cut; jev_recall \"(?P<id>\w{8})\" .*\]\Z"
@@ -89,8 +91,9 @@ def _check_edit(part, edited):
 
     text = result_of(edited)
     assert rest(edited) == rest(part) and "attachments" not in edited["state"]
-    assert len(text) < len(result_of(part)) or part["state"].get("attachments")
-    assert MARKER.search(text) and text.count("[jev:") == 1
+    own, is_fold, record = text.partition(RECORD)
+    assert len(own) < len(result_of(part)) or part["state"].get("attachments") or is_fold
+    assert "jev_recall" in record if is_fold else MARKER.search(text) and text.count("[jev:") == 1
     assert not re.search("[\ud800-\udfff]", text), "half a surrogate pair"
 
 

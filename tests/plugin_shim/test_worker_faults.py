@@ -36,7 +36,7 @@ def test_a_failing_worker_costs_one_warning_and_no_cut(start, jev, fault, is_sto
     jev.score = lambda _: (1, 1)
     assert len(cut_ids(host.request(history))) == (16 if is_stored else 8)
     jev.score = lambda _: (1, 0)
-    assert len(cut_ids(host.request(history))) == 16
+    assert len(cut_ids(host.request([*history, *chat(2)]))) == 16
     [warning] = host.warnings
     assert cause in warning and "jev-compaction doctor" in warning
 
