@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from jev_transform.config.settings import USUALLY_PINNED
 from jev_transform.errors import InputError
-from jev_transform.formats.blocks import Changes
+from jev_transform.formats.blocks import Changes, marks_in
 from jev_transform.formats.dialects import ANY, NEVER, Dialect
 from jev_transform.formats.steps import Aside, Exchange, Part, Row, Step, changes_by_row, steps_in
 from jev_transform.formats.usage import cache_life_asked
-from jev_transform.sessions.cuts import Edit
+from jev_transform.sessions.cuts import Action, Edit
 from jev_transform.transcript.messages import Media, Message, Status, Usage
 
 
@@ -53,8 +53,10 @@ class Reader:
         """Each message as it was when we read it. Callers do change old messages in place."""
         self._ends: list[float] = []
         """For each step, the last row of it and of all before it. Infinite while one of them has a running call."""
-        self._edits: Sequence[Edit] = ()
+        self._edits: Sequence[Edit] = []
         self._changes: Mapping[int, Changes] = {}
+        self._end, self._left, self._changes_left = 0, list[int](), self._changes
+        """The row after the last change, those before it that the format has to see, and the changes among them."""
 
     @property
     def ends_with_result(self) -> bool:
@@ -90,7 +92,27 @@ class Reader:
         """Returns a new list, for the messages that were last followed."""
         if edits is not self._edits:
             self._edits, self._changes = edits, changes_by_row(self.steps, edits)
-        return self._format.rewrite(messages, self._changes)
+            self._end = max(self._changes, default=-1) + 1
+            self._left = sorted(set(range(self._end)) - self._inside_folds())
+            self._changes_left = {new: self._changes[at] for new, at in enumerate(self._left) if at in self._changes}
+        return self._format.rewrite(
+            [*map(messages.__getitem__, self._left), *messages[self._end :]], self._changes_left
+        )
+
+    def _inside_folds(self) -> set[int]:
+        """Returns the rows of the dropped steps that have no cache mark, and a dropped step on either side.
+
+        Nothing has to be mended around them, and a long session has thousands.
+        """
+        dropped = {edit.message for edit in self._edits if edit.action is Action.DROP_MESSAGE}
+        inner = [Edit(Action.DROP_MESSAGE, at) for at in dropped if at - 1 in dropped and at + 1 in dropped]
+        steps = (changes_by_row(self.steps, [edit]) for edit in inner)
+        return {at for rows in steps if all(map(self._goes_plainly, rows.items())) for at in rows}
+
+    def _goes_plainly(self, change: tuple[int, Changes]) -> bool:
+        row, copy = self._rows[change[0]], self._copies[change[0]]
+        is_all = isinstance(row, Row) and len(row.blocks) == len(change[1]) and not row.aside_tokens
+        return is_all and isinstance(copy, dict) and not marks_in(copy.get("output", copy.get("content")))
 
     def same_edits(self) -> Callable[[Sequence[Any]], list[Any] | None]:
         """Returns a function that makes the last edits again in a longer list. Any thread may call it, at any time."""
@@ -140,7 +162,7 @@ class Reader:
             )
 
         if self._edits and max(self._changes, default=0) >= start:
-            self._edits, self._changes = (), {}
+            self._edits, self._changes = [], {}
         if unchanged < len(self._rows):
             self.usages = {row: usage for row, usage in self.usages.items() if row < unchanged}
             self.aside_tokens, self.aside_media, unchanged = 0, (), 0

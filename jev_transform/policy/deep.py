@@ -176,10 +176,10 @@ def _working_set(view: View, entries: list[Entry], reports: list[Report], tokens
 def _need(view: View, entry: Entry) -> float:
     """Returns roughly how often the model would have to fetch this call back."""
     signals, trace = view.session.signals, view.session.signals.traces[entry]
-    if entry.call.kind is Kind.SUBAGENT:
-        return _fading(view, entry.message)
     if entry.call.kind is Kind.TODO or entry.tokens + entry.input_tokens < SPLIT_TOKENS / 2:  # Its line says as much.
         return 0
+    if entry.call.kind is Kind.SUBAGENT:
+        return 0 if signals.work.is_told_by(entry) else _fading(view, entry.message)
     # Work returns to the files that it has edited.
     returning = (entry.tokens + entry.input_tokens) / 1000 * _fading(view, trace.edited)
     if entry.call.kind is Kind.EDIT:

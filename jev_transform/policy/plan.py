@@ -59,6 +59,10 @@ def _wait(view: View, batch: Batch) -> Wait:
     session, length = view.session, len(view.session.history.messages)
     is_silent = session.pacing.silences and reasons.JudgeWasSilent() in batch.looked_at.values()
     reason: Reason = reasons.WaitingForJudge() if is_silent else batch.reason
-    pause = 0 if is_silent else 1 + (length - len(session.applied.dropped)) // STEPS_PER_PAUSE
+    pause = 1 + (length - len(session.applied.dropped)) // STEPS_PER_PAUSE
+    if is_silent or (view.tuning.settings.mode == "eager" and view.judging.has_a_say):
+        pause = 0
+    elif batch.made and not view.room.short:  # Its texts were written in vain, which takes longest.
+        pause += view.tuning.messages_between_cuts // 2
     pacing = replace(session.pacing, next_weighing=length + pause, last_reason=reason)
     return Wait(reason, pacing, batch.verdicts(session))

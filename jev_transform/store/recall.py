@@ -123,7 +123,7 @@ def listing(query: str, hits: Sequence[Hit], most_bytes: int) -> str:
     rows = [f"{len(texts)} earlier text(s) {found}. Call jev_recall with an id for the whole text, or add words to it."]
     for place, hit in enumerate(texts):
         best, lines = best_lines(query, hit)[:LINES_A_HIT], _lines_of(hit)
-        reach = min(AROUND[min(place, 2)], most_bytes // (20 * LINE_CHARS))
+        reach = min(AROUND[min(place, 2)], most_bytes // (8 * LINE_CHARS))
         near = range(max(1, best[0][0] - reach), min(len(lines), best[0][0] + reach) + 1) if best else ()
         shown = {number: lines[number - 1][:LINE_CHARS] for number in near} | dict(best)
         parts = (
