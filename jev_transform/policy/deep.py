@@ -87,9 +87,9 @@ def _depths(view: View, target: Target) -> Iterator[tuple[Depth, float]]:
     # A file can be read again. A small model seldom calls recall, and ids in data are of use only while in sight.
     entries = view.session.history.entries
     is_mostly_data = 2 * sum(is_data(each.call) for each in entries) > len(entries)
-    if not view.session.abilities.recall or view.model.family is LOCAL or is_mostly_data:
+    if target.aim < inf and (not view.session.abilities.recall or view.model.family is LOCAL or is_mostly_data):
         enough = min(room.used - tuning.min_freed_share * view.session.tokens, UNFOLDED_AIM * (room.ceiling or inf))
-        yield from ((Depth(share / divisor, pinned, folds=False), enough) for divisor in (1, 4) if target.reason)
+        yield from ((Depth(share / divisor, pinned, folds=False), enough) for divisor in (1, 4))
     folds = settings.fold and Action.DROP_MESSAGE in view.session.abilities.actions
     yield from ((Depth(share / divisor, pinned, folds), target.aim) for divisor in (1, 2, 4))
     if target.must_fit:
@@ -117,7 +117,8 @@ def _batch_at(view: View, depth: Depth) -> Batch:
     spare = (at for at in thinking.may_go(view) if at in old and at not in gone and thinking.tokens_at(session, at))
     others = [*moved, *(thinking.record_at(session, at, reasons.OldReasoning()) for at in spare)]
     others += filter(None, (_cut_report(view, each) for each in reports if each.key not in working))
-    looked_at = dict.fromkeys(going, reasons.LittleToGain()) | stays
+    newest = calls_in(session, range(old.stop, session.history.unpinned(tuning.settings.pinned).stop))
+    looked_at = dict.fromkeys(going, reasons.LittleToGain()) | stays | dict.fromkeys(newest, reasons.Pinned())
     looked_at |= {entry: reasons.Folded() if entry in folded else reasons.Old() for entry in made}
     judged = [entry for entry in free if _is_judged(view, entry)]
     to_ask = unscored(view, judged) if not made.keys().isdisjoint(unscored(view, judged)) else []

@@ -155,7 +155,8 @@ class _Folder:
             which, ids = "each" if shown == whole else "the last ones", ", with ids for jev_recall" * has_recall
             lines += [f"[jev: what you said in {which}, and their calls{ids}:]", shown]
         changed = (cut.paths for cut in members if reasons.code_in(cut.reason) == _CHANGE)
-        files = [path.removeprefix(folder) for paths in changed for path in paths]
+        root = folder or (history.directory and f"{history.directory}/")
+        files = [path.removeprefix(root) for paths in changed for path in paths]
         lines += _changed_files(
             [name for name in dict.fromkeys(reversed(files)) if shown != whole or name not in shown]
         )
@@ -220,8 +221,8 @@ class _Folder:
 
 
 def _usual_folder(members: Sequence[CutRecord]) -> str:
-    """Returns the deepest folder that holds most of the files, with its slash, if leaving it out is worth a note."""
-    paths = list({path for cut in members for path in cut.paths if "://" not in path})
+    """Returns the deepest folder that most calls spell out, with its slash, if leaving it out is worth a note."""
+    paths = list({path for cut in members for path in cut.paths if path in cut.title and "://" not in path})
     folders = Counter(path[: match.end()] for path in paths for match in re.finditer("/", path))
     usual = max((each for each, count in folders.items() if count > max(1, 0.7 * len(paths))), key=len, default="")
     return usual if len(usual) >= SHORTEST_FOLDER else ""

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from bridge.hosts.session_files import read_session_file
 from jev_transform import Compactor
 from jev_transform.policy import reasons
 from jev_transform.provider.model import Model
@@ -22,6 +23,7 @@ from tests.jev_transform.builders import CLAUDE, HOUR_MS, FixedJudge, Talk, edit
 from tests.jev_transform.integrations.scripts import warnings
 from tests.jev_transform.library import strict_provider as provider
 from tests.jev_transform.policy.agents import FORMS, Agent, module
+from tests.paths import DEMO, ROOT
 
 
 def of_size(tokens, **options):
@@ -229,6 +231,15 @@ def test_recall_says_so_when_the_store_cannot_be_read():
     compactor.close()
     ledger_path().write_bytes(b"junk" * 3000)
     assert compactor.recall("zebra") == compactor.recall(name) == UNREADABLE
+
+
+def test_the_record_in_the_manual_is_what_a_deep_cut_of_the_demo_session_leaves():
+    manual = (ROOT / "docs" / "how-it-decides.md").read_text(encoding="utf-8")
+    lines = re.search(r"```text\n(.*?)```", manual, re.DOTALL)[1].splitlines()
+    talk = Talk()
+    talk.messages = read_session_file(DEMO)[1].stretches[-1]
+    left = "\n".join(each.text or "" for each in talk.request(trigger=Trigger.DEEP).edits).splitlines()
+    assert len(lines) > 5 and set(lines) - {"..."} <= set(left)
 
 
 def test_a_stored_reason_is_a_code_and_a_sentence_of_an_earlier_release_is_shown_as_it_is():

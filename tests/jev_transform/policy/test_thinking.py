@@ -3,9 +3,10 @@ from msgspec.structs import replace
 
 from jev_transform.provider.model import Model
 from jev_transform.provider.rules import binds_thinking
-from jev_transform.sessions.cuts import Action
+from jev_transform.request import Trigger
+from jev_transform.sessions.cuts import Action, Edit
 from jev_transform.transcript.messages import Usage
-from tests.jev_transform.builders import CLAUDE, HOUR_MS, Talk, filler, run
+from tests.jev_transform.builders import CLAUDE, GPT, HOUR_MS, Talk, filler, run
 
 BOUND = replace(CLAUDE, id="anthropic/claude-opus-5-1", context_limit=100_000)
 
@@ -50,3 +51,10 @@ def test_short_room_cuts_in_mid_turn_only_where_the_provider_drops_the_blocks(dr
     talk = thoughtful(replace(BOUND, drops_stale_thinking=drops))
     talk.step(run("ls", "ok"), usage=Usage(prompt=95_000))
     assert bool(talk.request().edits) is drops
+
+
+def test_reasoning_comes_back_when_another_model_requires_it():
+    talk = Talk(model=GPT, fold=False)
+    steps = [talk.step(run(f"job {n}", "ok"), text="Done.", reasoning=(filler(3000, f"w{n}"),)) for n in range(8)]
+    assert Edit(Action.DROP_REASONING, steps[1]) in talk.request(trigger=Trigger.DEEP).edits
+    assert talk.request(model=Model(id="deepseek-v4")).edits == []

@@ -3,9 +3,9 @@ import io
 import json
 import random
 import re
-import textwrap
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -16,7 +16,6 @@ from jev_transform.text.shapes.skimming import LARGEST_TO_DIVIDE
 from jev_transform.transcript.messages import Kind
 from jev_transform.tuning import Tuning
 from tests.jev_transform.builders import Talk, numbered, read, run, tool, write
-from tests.paths import ROOT
 
 GAP = re.compile(r"^\[\.\.\.(?: [^\]\n]*)?\]$", re.MULTILINE)
 WORDS = ["amber", "birch", "cedar", "delta", "ember", "fjord", "grove", "heath", "inlet", "juniper", "knoll", "larch"]
@@ -264,13 +263,11 @@ def test_stand_in_with_counted_gaps_cannot_be_written_back():
     assert talk.refusal(write("copy.json", talk.sent(1).rpartition("\n")[0]))
 
 
-def test_examples_in_the_manual_are_what_we_write():
-    manual = (ROOT / "docs" / "shapes.md").read_text(encoding="utf-8")
-    blocks = [textwrap.dedent(each).strip() for each in re.findall(r"```text\n(.*?)```", manual, re.DOTALL)]
-
-    assert len(blocks) >= 10
-    for before, after in zip(blocks[::2], blocks[1::2], strict=True):
-        assert stand_in(before, "What does Porto owe?") == after
+@pytest.mark.parametrize("shape", ["json", "table", "log", "hits", "page"])
+def test_a_small_example_of_each_shape(shape):
+    example = (Path(__file__).with_name("shapes") / f"{shape}.txt").read_text(encoding="utf-8")
+    before, after = map(str.strip, example.split("=== becomes ==="))
+    assert stand_in(before, "What does Porto owe?") == after
 
 
 # Each made-up value carries the number of its record, and ends with a letter that shows that it is whole.
