@@ -126,6 +126,8 @@ class Session:
         """Learns from the usage of the new replies. The earlier cuts must have been applied."""
         history, meter, scale = self.history, self.meter, self.scale
         meter.cut_before.add(self.pacing.cut_at)
+        # An old result that has been changed is whole again, but the newest usage is of a request with its cut.
+        has_changed = meter.last_report is None and scale.usage is not None
         if meter.last_report is None:
             meter.cut_before.update(entry.message + cut.distance for entry, cut in self.stand_ins() if cut)
         first = meter.catch_up(model)
@@ -141,7 +143,8 @@ class Session:
             sent = self.tokens - self.tokens_from(at)
             self.is_truncated = trusts_usage and model.family is LOCAL and usage.prompt < TRUNCATED_SHARE * sent
             is_believed = trusts_usage and usage.prompt >= LEAST_COUNTED_SHARE * sent and not self.is_truncated
-            outside = usage.prompt - sent if is_believed else outside
+            if is_believed and not (has_changed and usage.prompt < sent):
+                outside = usage.prompt - sent
             scale = replace(scale, outside=outside, usage=usage)
             scale = replace(scale, window=0, window_of="") if is_believed and usage.prompt > scale.window else scale
         rate = meter.rate if scale.usage else 0
@@ -231,6 +234,9 @@ class Session:
         if keys:
             undone = keys | {key for key, cut in self.cuts.items() if cut.fold in keys}
             self.withdrawn |= undone
+            # The newest usage is of a request that had these cuts, so nothing more is learnt from it.
+            usages = (message.usage for message in reversed(self.history.messages) if message.usage)
+            self.scale = replace(self.scale, usage=next(usages, self.scale.usage))
             self.unstored = {key: cut for key, cut in self.unstored.items() if key not in undone}
             self.set_records({key: cut for key, cut in self.records.items() if key not in undone})
 
@@ -269,15 +275,18 @@ class Session:
 
         A call's key comes from all of its content. Every other line of a record is one that the model said.
         """
-        history, members = self.history, defaultdict[str, list[int]](list)
+        history, members = self.history, defaultdict[str, list[CutRecord]](list)
         for key, cut in self.records.items():
             if cut.fold not in ("", key) and key in history.places:
-                members[cut.fold].append(history.places[key])
+                members[cut.fold].append(cut)
 
         def is_outdated(carrier: CutRecord) -> bool:
-            texts = (text for at in set(members[carrier.key]) for text in history.messages[at].texts)
+            own = members[carrier.key]
+            texts = (text for at in {history.places[cut.key] for cut in own} for text in history.messages[at].texts)
             said = {"", *well_formed("\n".join(texts)).split("\n")}
-            return sum(line not in said for line in carrier.steps.split("\n")) > len(members[carrier.key])
+            calls = [line for line in carrier.steps.split("\n") if line not in said]
+            titles = tuple({f"- {cut.title}" for cut in own})
+            return len(calls) != len(own) or not all(line.startswith(titles) for line in calls)
 
         return {key for key, cut in self.cuts.items() if cut.steps and key in history.places and is_outdated(cut)}
 

@@ -134,6 +134,7 @@ def play(requests, seed):
 def test_no_request_holds_the_text_of_another_or_is_malformed_or_too_large():
     seen = play(600, seed=1)
 
+    assert not seen["tried again"], "A request was too large at first."
     assert seen["cut"] > 200 and all(seen[each] for each in ("branches", "edits", "renewals", "locked", "corrupt"))
 
 
