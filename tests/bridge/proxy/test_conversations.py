@@ -87,6 +87,22 @@ def test_cuts_outlast_a_renewed_token_and_a_restart_and_no_key_is_stored(provide
     assert not any(b"-secret" in each.read_bytes() for each in state_folder().rglob("*") if each.is_file())
 
 
+def test_key_for_recall_that_came_with_a_shared_opening_does_not_open_what_the_other_says_later(provider):
+    def key_after(who, steps):
+        body = {"model": "gpt-5.4", "messages": talk(who, steps), "tools": RECALL}
+        answer = CLIENT.post(f"{url}/v1/chat/completions", json=body, headers={"authorization": who})
+        return answer.headers["x-jev-conversation"]
+
+    def recalled(key):
+        return CLIENT.post(f"{url}.jev/recall", json={"query": "north3"}, headers={"authorization": key})
+
+    with serve(provider.url, **LIMIT) as url:
+        _, early, north = key_after("north", 1), key_after("south", 1), key_after("north", 24)
+
+        assert "read_file" in recalled(north).text
+        assert recalled(early).status_code == 403 and "read_file" not in recalled(key_after("south", 2)).text
+
+
 def test_client_that_rewrites_an_old_message_in_every_request_has_one_session(provider):
     with serve(provider.url, **LIMIT) as url:
         for n in range(2, 8):

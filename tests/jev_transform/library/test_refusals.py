@@ -4,6 +4,7 @@ import pytest
 
 from jev_transform import Compactor
 from jev_transform.formats.overflow import Overflow, overflow_in
+from jev_transform.store.ledger import ledger_path
 from tests.jev_transform.library import chats
 
 HISTORY = [chats.user(), *(each for at in range(12) for each in chats.openai(f"notes/{at}"))]
@@ -62,3 +63,12 @@ def test_limit_is_forgotten_once_a_larger_request_has_had_a_reply(error, has_rep
 
     assert compactor.refused(error) and compactor.compact(large).stats.too_large
     assert compactor.compact(large + (REPLY if has_reply else [chats.user()])).stats.too_large is not has_reply
+
+
+@pytest.mark.parametrize("can_fit", [True, False])
+def test_too_large_is_true_to_the_request_while_the_ledger_is_unusable(can_fit):
+    ledger_path().mkdir(parents=True)
+    history = HISTORY if can_fit else [*HISTORY, *REPLY, chats.user(chats.LONG * 20)]
+    stats = Compactor(model="gpt-5.4", session="chat", settings={"JEV_CONTEXT_LIMIT": 16_000}).compact(history).stats
+
+    assert stats.too_large is not can_fit and (stats.tokens_after < 16_000 < stats.tokens_before) is can_fit
