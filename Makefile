@@ -13,7 +13,7 @@ NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --loglevel=err
 MAKEFLAGS += --jobs=3
 
 demo: .venv/.product
-	JEV_PROVIDER=local $(BIN)/jev-compaction prune docs/demo-session.json.gz
+	JEV_PROVIDER=local $(BIN)/jev-compaction prune --deep docs/demo-session.json.gz
 
 test: lint browser $(PROGRAMS)/node_modules/.installed
 	$(BIN)/pytest -n 2 --dist worksteal $(addprefix --ignore ,tests/more $(SLOW_HOSTS))

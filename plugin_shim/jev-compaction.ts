@@ -313,6 +313,11 @@ function lastEdits(known: Known, steps: Json[], trigger?: string): Edit[] {
   const holds = ({ action, message }: Edit) =>
     isUnchanged(steps[message], known.steps[message]) && (message < unpinned || !/truncate|remove/.test(action))
   const lapsed = new Set(known.edits.filter((edit) => !holds(edit)).map((edit) => edit.message))
+  // A fold's record tells of other steps, so it must not outlast a change to one of them, nor they the record.
+  const isRecord = ({ text }: Edit) => Boolean(text?.includes("later call(s) are folded"))
+  const folds = known.edits.filter((edit) => isRecord(edit) || /drop_message|remove/.test(edit.action))
+  if (folds.some(isRecord) && folds.some((edit) => lapsed.has(edit.message)))
+    for (const { message } of folds) lapsed.add(message)
   return known.edits.filter((edit) => !lapsed.has(edit.message))
 }
 
@@ -332,12 +337,12 @@ function writesNothing({ unguarded, shells, may_write }: Json = {}, tool: string
   return shells?.includes(tool) && typeof input?.command === "string" && !new RegExp(may_write, "i").test(input.command)
 }
 
-/** Whether the input has a marker that ends one of these results. Quotes may be escaped in a shell command. */
+/** Whether the input has a marker that ends one of these results, or that a fold follows. Quotes may be escaped in a shell command. */
 function holdsMarker(input: Json, results: Json): boolean {
   const bare = (text: string) => text.replace(/["'\\]/g, "")
   const written = bare(JSON.stringify(input) ?? "")
   if (!written.includes("[jev: ")) return false
-  const markers = JSON.stringify(results).match(/\[jev: this call ran;[^\]]{1,300}\](?=")/g) ?? []
+  const markers = JSON.stringify(results).match(/\[jev: this call ran;[^\]]{1,300}\](?="|\\n\[jev: )/g) ?? []
   return markers.some((marker) => written.includes(bare(marker)))
 }
 

@@ -17,12 +17,12 @@ function writesNothing({ unguarded, shells, may_write }: Json = {}, tool: string
   return shells?.includes(tool) && typeof input?.command === "string" && !new RegExp(may_write, "i").test(input.command)
 }
 
-/** Whether the input has a marker that ends one of these results. Quotes may be escaped in a shell command. */
+/** Whether the input has a marker that ends one of these results, or that a fold follows. Quotes may be escaped in a shell command. */
 function holdsMarker(input: Json, results: Json): boolean {
   const bare = (text: string) => text.replace(/["'\\]/g, "")
   const written = bare(JSON.stringify(input) ?? "")
   if (!written.includes("[jev: ")) return false
-  const markers = JSON.stringify(results).match(/\[jev: this call ran;[^\]]{1,300}\](?=")/g) ?? []
+  const markers = JSON.stringify(results).match(/\[jev: this call ran;[^\]]{1,300}\](?="|\\n\[jev: )/g) ?? []
   return markers.some((marker) => written.includes(bare(marker)))
 }
 

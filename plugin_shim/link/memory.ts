@@ -77,5 +77,10 @@ export function lastEdits(known: Known, steps: Json[], trigger?: string): Edit[]
   const holds = ({ action, message }: Edit) =>
     isUnchanged(steps[message], known.steps[message]) && (message < unpinned || !/truncate|remove/.test(action))
   const lapsed = new Set(known.edits.filter((edit) => !holds(edit)).map((edit) => edit.message))
+  // A fold's record tells of other steps, so it must not outlast a change to one of them, nor they the record.
+  const isRecord = ({ text }: Edit) => Boolean(text?.includes("later call(s) are folded"))
+  const folds = known.edits.filter((edit) => isRecord(edit) || /drop_message|remove/.test(edit.action))
+  if (folds.some(isRecord) && folds.some((edit) => lapsed.has(edit.message)))
+    for (const { message } of folds) lapsed.add(message)
   return known.edits.filter((edit) => !lapsed.has(edit.message))
 }

@@ -37,6 +37,7 @@ def claude(scratch_home, tmp_path):
 
 
 def test_compact_cuts_old_results_and_leaves_all_else_verbatim(claude):
+    claude.env["JEV_FOLD"] = "0"
     before, after, told = compact_after(claude, long_task(claude))
 
     assert is_pruned(after)
@@ -68,7 +69,7 @@ def test_fork_recalls_by_words_what_its_parent_cut(claude):
 
     claude.run("Find it.")
 
-    assert ".log line 217: naïve 🙂" in results_in(claude.model.requests[-1])[-1]
+    assert all(f"{name}.log line 217: naïve 🙂" in results_in(claude.model.requests[-1])[-1] for name in "ab")
 
 
 def test_automatic_compaction_prunes_in_mid_turn(claude):
@@ -104,7 +105,7 @@ def test_subagent_is_compacted_and_recalls_on_its_own(claude):
     assert results_in(recalled)[-1] in results_in(whole)
 
 
-def test_summary_runs_and_no_cut_is_claimed_when_under_a_quarter_can_be_freed(claude):
+def test_summary_runs_and_no_cut_is_claimed_when_too_little_can_be_freed(claude):
     script = long_task(claude)
     script[0].text = "A long explanation. " * 10_000
     claude.env["JEV_FOLD"] = "0"
@@ -114,19 +115,19 @@ def test_summary_runs_and_no_cut_is_claimed_when_under_a_quarter_can_be_freed(cl
     assert is_summarised(after)
     report = status(claude)
     assert (report["cuts"], report["commits"], report["hidden"], told) == ([], 0, 0, [])
-    assert "under a quarter" in report["report"]
+    assert report["report"].startswith("left alone")
 
 
-def test_second_compact_summarises_once_nothing_is_left_to_cut(claude):
+def test_a_later_compact_summarises_once_nothing_is_left_to_cut(claude):
     claude.env["JEV_MODE"] = "eager"
     with JevDouble() as jev:
         claude.env |= jev.env
         claude.model.script = long_task(claude)
-        claude.run("Look around.", "/compact", "Go on.", "/compact", "And on.")
+        claude.run("Look around.", *["/compact", "Go on."] * 3)
 
-    *_, once, twice = claude.model.requests
-    assert is_pruned(once)
-    assert is_summarised(twice)
+    *_, first, _, last = claude.model.requests
+    assert is_pruned(first)
+    assert is_summarised(last)
 
 
 def test_compact_with_instructions_gets_the_summary_that_it_asks_for(claude):
@@ -184,7 +185,7 @@ def test_slow_jev_is_waited_for_and_its_verdicts_stand(claude):
         claude.env |= jev.env | {"JEV_MODE": "eager"}
         before, after, _ = compact_after(claude, long_task(claude))
 
-    assert [text in results_in(before) for text in results_in(after)] == [False, True, False, True]
+    assert [text in results_in(after) for text in results_in(before)[:2]] == [False, True]
 
 
 def test_cut_keeps_nested_rules_a_parallel_result_and_images(claude):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from jev_transform.transcript.markers import RECORD
 from tests.doubles.jev import JevDouble
 from tests.doubles.model import Say
 from tests.e2e.claude_code import blocks_in, claude_code
@@ -44,7 +45,7 @@ def write_back(change=lambda text: text):
 
 
 def without_marker(text):
-    return MARKER.sub("", text).replace("[...]", "")
+    return MARKER.sub("", text.partition(RECORD)[0]).replace("[...]", "")
 
 
 def append_marker(request):
@@ -70,7 +71,7 @@ def test_a_truncated_read_cannot_be_written_back_until_it_has_been_recalled(clau
 
     *_, marked, bare, appended, _, listed, _, written = results_in(claude.model.requests[-1])
     name = MARKER.search(first_cut(claude.model.requests[-1])[1])[1]
-    assert all(f'call jev_recall with "{name}"' in refusal for refusal in (marked, bare, appended))
+    assert all(f'call jev_recall with "{name}"' in refusal for refusal in (marked, bare)) and "refused" in appended
     assert len(set(sizes[:-1])) == 1 and sizes[-1] < sizes[0] / 4 and "refused" not in written
     assert "new.txt" in listed and not (claude.project / "notes.txt").exists()
 
@@ -108,7 +109,7 @@ def test_a_subagent_without_recall_is_guarded_and_is_never_told_to_recall(claude
 
 def test_a_restored_result_reaches_the_model_byte_for_byte_and_the_other_cuts_stay(claude):
     claude.options += ["--name", "Reading logs", "--model", "claude-opus-4-6"]
-    claude.env["ENABLE_PROMPT_CACHING_1H"] = "1"
+    claude.env |= {"ENABLE_PROMPT_CACHING_1H": "1", "JEV_FOLD": "0"}
     script = long_task(claude)
     script[:0] = [Say("", [read(claude, "sub/e.log", 900), read(claude, "f.log", 2)])]
     (claude.project / "sub" / "CLAUDE.md").write_text("Indent with tabs.")
@@ -126,7 +127,7 @@ def test_a_restored_result_reaches_the_model_byte_for_byte_and_the_other_cuts_st
     assert re.search(rf"{first}.*e\.log", listed) and "[jev: this call ran" in shown and "nonsense" in unknown
     # The host had put its reminders in place of the first result's last tab. They now stand beside the result.
     originals = [re.sub(r"(?s)\n\n<system-reminder>.*", "\t", text) for text in results_in(before)]
-    assert results_in(restored) == [originals[0], *results_in(after)[1:]] != results_in(after)
+    assert results_in(restored)[:3] == [originals[0], *results_in(after)[1:3]] != results_in(after)[:3]
     assert json.dumps(restored).count("Indent with tabs.") == 1
     assert json.dumps(listed.splitlines()[-1])[1:-1] not in json.dumps(restored), "a command's text reached the model"
 

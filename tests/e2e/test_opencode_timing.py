@@ -39,7 +39,7 @@ def test_reported_usage_near_the_limit_that_the_user_has_set_brings_a_cut_that_a
         opencode.config["compaction"] = {"buffer": "50%"} if version == SECOND else {"reserved": 80_000}
         requests = opencode.run("Read.", map(with_unseen_tokens, [*rereads(opencode, 26), Say("Done.")]))
     assert not model.asides
-    assert [len(results(request)) for request in requests] == list(range(27))
+    assert len(requests) == 27 and all("line 149" in results(request)[-1] for request in requests[1:])
     assert markers_in(requests[8]) == 0 < markers_in(requests[-1])
     status = opencode.ours("status", opencode.session)
     assert status["context_limit"] == 80_000

@@ -159,7 +159,7 @@ def test_the_end_of_one_launch_leaves_another_running(client):
         return client.read("file0.log")
 
     *_, last = client.run("Read the files.", [*client.reads(range(12)), launch_another, Say("Done.")])
-    assert b"--no-such-flag" in ended[0].stderr and "[jev:" in results(last)[0] and len(results(last)) == 13
+    assert b"--no-such-flag" in ended[0].stderr and "[jev:" in results(last)[0] and "line 329" in results(last)[-1]
 
 
 def test_a_provider_that_we_cannot_relay_is_declined(client):

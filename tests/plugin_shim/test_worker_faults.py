@@ -1,10 +1,13 @@
+import json
 import os
+import re
 import signal
 
 import pytest
 
+from jev_transform.transcript.markers import RECORD
 from tests.plugin_shim.driver import is_running, wait_until
-from tests.plugin_shim.messages import chat, commands, conversation, cut_ids
+from tests.plugin_shim.messages import chat, command, commands, conversation, cut_ids, prompt
 
 
 def grown(history):
@@ -99,3 +102,21 @@ def test_the_first_request_waits_for_a_worker_that_is_slow_to_start(start):
     host = start(prelude="sleep 6")
     assert len(cut_ids(host.request(conversation()))) == 8
     assert (host.warnings, len(host.workers)) == ([], 1)
+
+
+def test_with_the_worker_down_a_fold_lapses_whole_when_one_of_its_steps_changes(start, tmp_path):
+    def request(history):
+        messages = [{**each, "info": {**each["info"], "sessionID": "one"}} for each in history]
+        return json.dumps(host.call("request", session="one", messages=messages))
+
+    broken, history = tmp_path / "broken", [prompt(), *commands(30), *chat()]
+    settings = {"JEV_PROVIDER": "local", "JEV_MODE": "careful", "JEV_CONTEXT_LIMIT": "60000"}
+    host = start(settings, prelude=f"[ -e '{broken}' ] && exit 1")
+    folded = request(history)
+    broken.touch()
+    host.kill_worker()
+    assert RECORD in folded and "./job2" in folded and request(history) == folded
+
+    history[3] = command("other")
+    changed = request(history)
+    assert RECORD not in changed and not re.search(r"\./job2\b", changed) and "job3 prints line 100" in changed

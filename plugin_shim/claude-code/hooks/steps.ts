@@ -131,11 +131,13 @@ export function edited(rows: Json[], steps: Step[], request: Json[], edits: (Edi
   return rows.flatMap((row) => changes.get(row) ?? [row])
 }
 
-const MARKER = /\[jev: this call ran;[^\n]{1,300}\]$/
+const MARKER = /^\[jev: this call ran;[^\n]{1,300}\]$/gm
 
-/** The markers that stand in for results in these rows. */
+/** The markers that stand in for results in these rows. A result that carries a fold has two. */
 export function markersIn(rows: Json[]): string[] {
-  return rows.flatMap((row) => row.toolResults ?? []).flatMap(({ text }) => text.slice(-400).match(MARKER) ?? [])
+  return rows
+    .flatMap((row) => row.toolResults ?? [])
+    .flatMap(({ text }) => (text.endsWith("]") && text.match(MARKER)) || [])
 }
 
 /** Whether the input has one of these markers. Quotes may be escaped in a shell command. */

@@ -154,7 +154,7 @@ def test_a_session_that_is_switched_off_goes_out_uncut_and_switching_it_on_makes
         assert results(sent_next()) == whole
     assert results(host.run("After a restart.", [DONE])[0]) == whole
     assert host.type_between_turns("/jev-on session")[0].startswith("Pruning is on.")
-    assert len(results(host.run("And on.", [DONE])[0])) == len(pruned) < len(whole)
+    assert results(host.run("And on.", [DONE])[0])[0] == pruned[0] != whole[0]
 
 
 def test_diagnostics_can_have_the_judges_scores(host, jev):
