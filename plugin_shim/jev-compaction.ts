@@ -59,7 +59,7 @@ async function within(ms: number, call: () => Promise<Json>): Promise<Json> {
 // `jev-compaction install` writes the worker's absolute path here.
 const INSTALLED_WORKER = ""
 
-const RELEASE = "0.2.0"
+const RELEASE = "0.3.0"
 const PROTOCOL = 3
 const DEADLINE_MS = 4000
 /** Until its first answer Python may still be compiling our modules, with a virus scanner reading each. */

@@ -14,7 +14,7 @@ from jev_transform.log import Level
 from jev_transform.request import Trigger
 from jev_transform.sessions.cuts import Edit, Restore
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 """`make shim` copies the version here and into the shims."""
 PROTOCOL = 3
 """Raised with every change to the frames. `make shim` copies it into the shims."""
