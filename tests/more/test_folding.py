@@ -85,7 +85,7 @@ def test_pi_refuses_to_overwrite_a_folded_file_and_restores_the_fold(pi):
     assert sentence(2) not in [block["text"] for block in machine.blocks(last, "text")]
 
     pi.summarise_at(300_000)
-    record = next(result for result in machine.results(last) if sentence(2) in result)
+    record = next(result for result in machine.results(last) if RECORD in result)
     pi.type_between_turns("/jev-restore " + re.findall(r'jev_recall "(\w+)"', record)[-1])
     for request in pi.run("Go on.", [overwrite, DONE]):
         assert sentence(2) in [block["text"] for block in machine.blocks(request, "text")]
@@ -101,7 +101,8 @@ def test_claude_code_folds_at_a_compaction_when_results_alone_are_not_enough(scr
             return "Write", {"file_path": str(claude.project / name), "content": text}
 
         before, after, _ = in_claude.compact_after(claude, [*chapters(20, 150, write), DONE])
-        claude.model.script = [Say("", [(in_claude.RECALL, {"query": "chapter-2.txt plain"})])]
+        listed = re.search(r"chapter-2\.txt.*\((\w{8})\)", "".join(in_claude.results_in(after)))[1]
+        claude.model.script = [Say("", [(in_claude.RECALL, {"query": listed})])]
         claude.run("What was in it?")
 
     assert not claude.model.asides and SUMMARY not in json.dumps(after)
