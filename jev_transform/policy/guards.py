@@ -79,7 +79,12 @@ def protection(entry: Entry, signals: Signals, tuning: Tuning) -> Reason | None:
 def fetched_and_in_use(view: View) -> set[Entry]:
     """Returns the results that brought a cut text back. Each further fetch of a file makes it stay longer."""
     session, fetches = view.session, {newer for _, newer in fetched_back(view.session)}
-    times, length = Counter(each.paths or each.id for each in fetches), len(session.history.messages)
+    times, length = Counter[object](each.paths or each.id for each in fetches), len(session.history.messages)
+    if session.abilities.stores_cuts:  # Folded reads are in no history there, so only their records show a fetch.
+        read = reasons.Folded().code
+        folded = Counter[object](cut.paths for cut in session.records.values() if cut.paths and cut.reason == read)
+        fetches |= {each for each in session.history.entries if each.call.kind is Kind.READ and each.paths in folded}
+        times |= folded
 
     def is_in_use(entry: Entry) -> bool:
         trace = session.signals.traces[entry]

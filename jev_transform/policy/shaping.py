@@ -11,6 +11,7 @@ from jev_transform.policy.batch import record_of
 from jev_transform.policy.view import View
 from jev_transform.sessions.cuts import Action
 from jev_transform.sessions.session import Session
+from jev_transform.text.excerpts import only_the_marker
 from jev_transform.text.notable import is_log
 from jev_transform.text.shaping import collapsed, progress_runs, similar_runs
 from jev_transform.transcript.history import Entry
@@ -24,7 +25,10 @@ def refilled_results(view: View) -> Cut | None:
     for entry in session.history.by_message[last] if last and Action.SHAPE in session.abilities.actions else ():
         original = session.signals.traces[entry].points_at
         if original and original.key in session.cuts and entry.key not in session.records:
-            refill = record_of(entry, Action.SHAPE, well_formed(original.call.result), reasons.Refilled(), session)
+            # An edit cannot add an attachment, so for an image the model is told how to get it back.
+            marker = only_the_marker(original, session.recall_id(original))
+            text = f"{entry.call.result}\n{marker}" if original.call.attachments else original.call.result
+            refill = record_of(entry, Action.SHAPE, well_formed(text), reasons.Refilled(), session)
             cuts += [refill] if refill.is_refill else []
     return Cut(tuple(cuts), reasons.Refilled(), session.pacing) if cuts else None
 

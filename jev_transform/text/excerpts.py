@@ -60,13 +60,13 @@ def report_excerpt(report: str, recall_id: str | None) -> str:
     return well_formed(f"{opening}{kept}\n{marker}\n</{tag}>{report[match.end() :]}")
 
 
-def excerpt(entry: Entry, signals: Signals, budget: int, recall_id: str | None, tuning: Tuning) -> str:
+def excerpt(entry: Entry, signals: Signals, outline_chars: int, recall_id: str | None, tuning: Tuning) -> str:
     call, trace = entry.call, signals.traces[entry]
-    if shaped := by_shape(entry, signals, budget, tuning.settings.truncate_head_chars):
+    if shaped := by_shape(entry, signals, outline_chars, tuning.settings.truncate_head_chars):
         return with_marker(*shaped, call, recall_id)
     head = _head(call.result, tuning)
     first = _first_line_after(head, call.result)
-    chosen = outline(entry, signals, first, budget) if budget >= LEAST_OUTLINE_CHARS else set()
+    chosen = outline(entry, signals, first, outline_chars) if outline_chars >= LEAST_OUTLINE_CHARS else set()
     if tuning.named_chars and not trace.superseded:
         chosen |= named_by_prompt(entry, signals, first, tuning.named_chars)
     notes: set[int] = set()

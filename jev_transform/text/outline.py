@@ -23,21 +23,21 @@ _Span = tuple[int, int]
 """The offsets at which a line and the next one start."""
 
 
-def outline(entry: Entry, signals: Signals, first: int, budget: int) -> set[int]:
-    """Returns the best lines from `first` on that fit `budget` characters."""
+def outline(entry: Entry, signals: Signals, first: int, chars: int) -> set[int]:
+    """Returns the best lines from `first` on that fit `chars` characters."""
     ranked = []
     for (start, end), worth in _worth_of_lines(entry, signals, first).items():
-        if start >= first and (cost := end - start + len(GAP) + 1) <= budget:
+        if start >= first and (cost := end - start + len(GAP) + 1) <= chars:
             ranked.append((-worth / cost, start, cost))
     chosen = set()
     for _, start, cost in sorted(ranked):
-        if cost <= budget:
-            budget -= cost
+        if cost <= chars:
+            chars -= cost
             chosen.add(start)
     return chosen
 
 
-def named_by_prompt(entry: Entry, signals: Signals, first: int, budget: int) -> set[int]:
+def named_by_prompt(entry: Entry, signals: Signals, first: int, chars: int) -> set[int]:
     """Returns the lines from `first` on that hold a name or an id of the user's newest prompt, as far as they fit."""
     prompts = (each for each in reversed(signals.history.messages) if is_by_user(each))
     named = names_and_values_in("\n".join(next((each.texts for each in prompts), ())))
@@ -46,8 +46,8 @@ def named_by_prompt(entry: Entry, signals: Signals, first: int, budget: int) -> 
     # Every name gets one line before any gets a second.
     for _, offset in sorted(each for offsets in found for each in enumerate(offsets)):
         start = start_of_line(text, offset)
-        if start >= first and start not in chosen and (cost := len(line_at(text, start)) + len(GAP) + 2) <= budget:
-            budget -= cost
+        if start >= first and start not in chosen and (cost := len(line_at(text, start)) + len(GAP) + 2) <= chars:
+            chars -= cost
             chosen.add(start)
     return chosen
 

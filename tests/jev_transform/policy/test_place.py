@@ -139,24 +139,47 @@ def test_a_subagent_that_has_reported_back_is_no_longer_open():
     assert "open job" not in agent.last_after_work()
 
 
+def stored_cut(talk):
+    """Works on, and makes a deep cut in the history itself, as Pi does. Returns all the results that are left."""
+    for number in range(20):
+        talk.step(run(f"job {number} after {len(talk.session.records)}"))
+    for each in reversed(talk.request(trigger=Trigger.DEEP).edits):
+        message = talk.messages[each.message]
+        stored = [replace(message, calls=(replace(message.calls[0], result=each.text),))] if each.text else []
+        talk.messages[each.message : each.message + 1] = stored
+    return "\n".join(call.result for message in talk.messages for call in message.calls)
+
+
+def test_where_the_host_stores_cuts_a_file_that_was_read_again_stays():
+    talk, text = Talk(abilities=Abilities(recall=True, stores_cuts=True)), filler(7000, "rates")
+    talk.step(run("ls", "a b"))
+    talk.step(read("/repo/rates.py", text))
+    assert text not in stored_cut(talk)
+    talk.step(read("/repo/rates.py", text))
+    assert text in stored_cut(talk) and text in stored_cut(talk)
+
+
+def test_a_read_that_points_at_a_cut_image_says_how_to_get_it_back():
+    talk = Talk()
+    talk.step(run("ls", "a b"))
+    image = talk.step(replace(read("/repo/plan.png", "An image."), attachments=1))
+    for number in range(200):
+        talk.step(run(f"job {number}", filler(500, f"w{number}")))
+    talk.request(trigger=Trigger.DEEP)
+    again = talk.step(read("/repo/plan.png", UNCHANGED))
+    talk.request()
+    assert not talk.is_whole(image) and talk.id_of(image) in talk.sent(again)
+
+
 def test_where_the_host_stores_cuts_the_state_passes_from_record_to_record():
     talk = Talk(abilities=Abilities(recall=True, stores_cuts=True))
     talk.step(run("ls", "a b"))
     talk.step(run("./serve", "Command running in background with ID: b7q2."))
     talk.step(write("/repo/made.py", "x = 1"))
 
-    def after_a_cut():
-        for _ in range(30):
-            talk.step(run(f"job {len(talk.messages)} {talk.messages[-1].time}"))
-        for each in reversed(talk.request(trigger=Trigger.DEEP).edits):
-            message = talk.messages[each.message]
-            stored = [replace(message, calls=(replace(message.calls[0], result=each.text),))] if each.text else []
-            talk.messages[each.message : each.message + 1] = stored
-        return "\n".join(call.result for message in talk.messages for call in message.calls)
-
-    assert all("open job b7q2" in text and "made.py" in text for text in (after_a_cut(), after_a_cut()))
+    assert all("open job b7q2" in text and "made.py" in text for text in (stored_cut(talk), stored_cut(talk)))
     talk.step(tool("TaskStop", Kind.OTHER, "Stopped.", task_id="b7q2"))
-    assert "open job" not in after_a_cut()
+    assert "open job" not in stored_cut(talk)
 
 
 @every_form
