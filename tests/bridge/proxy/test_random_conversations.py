@@ -91,10 +91,13 @@ def locked():
 
 @contextmanager
 def corrupt():
-    whole = ledger_path().read_bytes()
-    ledger_path().write_bytes(b"junk" * 3000)
-    yield
-    ledger_path().write_bytes(whole)
+    """Spoils only the header, and between two transactions, so that putting it back mends the file."""
+    with ledger_path().open("r+b", buffering=0) as file:
+        with locked():
+            header = file.read(100)
+            os.pwrite(file.fileno(), b"junk" * 25, 0)
+        yield
+        os.pwrite(file.fileno(), header, 0)
 
 
 def play(requests, seed):
