@@ -27,8 +27,6 @@ MARKER_TOKENS = 25
 CHARS_PER_NAME = 50
 BARE_OUTLINE_CHARS = 200
 """What we expect of a stand-in before it is written: its marker, and its outline with and without distinctive names."""
-LEAST_SECOND_CUT_SHARE = 0.3
-"""A result is cut a second time only if that is expected to free this share of what is left of it."""
 
 
 class Proposal(NamedTuple):
@@ -82,7 +80,8 @@ def candidates(
         cut = session.cuts.get(entry.key)
         if entry.untouchable or (cut and (cut.fold or cut.is_refill)):
             continue
-        if not however_small and _most_freed(view, entry) <= LEAST_GAIN_TOKENS:
+        is_spent = cut and not session.signals.traces[entry].superseded  # A second cut would gain next to nothing.
+        if not however_small and (is_spent or _most_freed(view, entry) <= LEAST_GAIN_TOKENS):
             kept[entry] = reasons.LittleToGain()
         elif reason := guards.in_any_case(entry, session, unpinned) or guard(entry, session.signals, view.tuning):
             kept[entry] = reason
@@ -121,7 +120,7 @@ def propose(view: View, entry: Entry, pressure: float) -> Proposal:
         risk, reason = _risk_of_edit(view, entry, odds)
         if risk > pressure * accepted_risk(freed + before, entry.call.is_whole_file, tuning):
             return Proposal(reason)
-    if freed <= LEAST_GAIN_TOKENS or (before and freed < LEAST_SECOND_CUT_SHARE * (entry.tokens - before)):
+    if freed <= LEAST_GAIN_TOKENS:
         return Proposal(reasons.LittleToGain())
     return Proposal(reason, freed, chars)
 

@@ -118,7 +118,11 @@ def listing(query: str, hits: Sequence[Hit], most_bytes: int) -> str:
     """Returns the best hits, each with its id and the lines around its matches. Exact matches come first."""
     if not hits:
         return "Nothing that is out of sight in this conversation has those words."
-    texts = sorted((each.original for each in hits), key=lambda each: query.strip() not in each.with_input)[:MOST_HITS]
+    terms = [query.strip(), *query.split()[:MOST_WORDS]]
+    texts = [each.original for each in hits]
+    texts = sorted(texts, key=lambda each: -sum(map(f"{each.title}\n{each.with_input}".__contains__, terms)))[
+        :MOST_HITS
+    ]
     found = "match" if hits[0].tier < 2 else "have some of those words, and none has all"
     rows = [f"{len(texts)} earlier text(s) {found}. Call jev_recall with an id for the whole text, or add words to it."]
     for place, hit in enumerate(texts):

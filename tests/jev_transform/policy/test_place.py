@@ -284,6 +284,14 @@ def test_a_search_shows_the_lines_around_a_hit_with_no_colour_codes_and_an_id_gi
     assert agent.compactor.recall(answer.split("\n")[1][:8]).endswith("\n".join(lines))
 
 
+def test_a_search_lists_first_what_has_its_terms_just_as_they_are_written():
+    agent = Agent()
+    for number in range(40):
+        agent.step("Write", {"file_path": f"chapter-{number}.txt", "content": f"{filler(300)} page 2 of 40"}, "Done.")
+    agent.last_after_work()
+    assert "chapter-2.txt" in agent.compactor.recall("chapter-2.txt plain").split("\n")[1]
+
+
 @every_form
 def test_old_reports_are_cut_inside_their_tags_and_what_the_user_typed_stays(form):
     agent, typed = Agent(form), "\nAnd please look at the tax rules next."
