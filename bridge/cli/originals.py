@@ -102,7 +102,7 @@ def show_original(name: str, session: str | None, *, as_json: bool) -> None:
 
 def _sessions(name: str | None) -> list[_Saved]:
     with open_reports() as reports:
-        sessions = [reports.session(reports.full_id(name))] if name else reports.sessions()
+        sessions = [reports.session(reports.full_id(name))] if name else reports.sessions(with_empty=True)
     saved = [path for host in NAMES for path in host_named(host).session_files()]
     return [(each, files_of(each.id, saved)) for each in sessions]
 

@@ -81,11 +81,11 @@ class Reports:
         self._activity.close()
         self._ledger.close()
 
-    def sessions(self, since: float = 0) -> list[SessionActivity]:
+    def sessions(self, since: float = 0, *, with_empty: bool = False) -> list[SessionActivity]:
         """Returns the sessions, the most recent first, with those that have cuts but no figures."""
         found = {each.id: each for each in self._activity.sessions()}
         with suppress(LedgerError):  # The figures are still worth showing, and `doctor` reports the ledger.
-            for name, seen in self._ledger.sessions().items():
+            for name, seen in self._ledger.sessions(with_empty=with_empty).items():
                 found.setdefault(name, SessionActivity(name, seen=seen))
         recent = [self._without_keys(each) for each in found.values() if each.seen >= since]
         return sorted(recent, key=lambda each: each.seen, reverse=True)

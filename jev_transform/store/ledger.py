@@ -65,11 +65,12 @@ class Ledger:
         with self._database.transaction() as db:
             return db.execute("SELECT 1 FROM sessions WHERE id = ?", [session]).fetchone() is not None
 
-    def sessions(self) -> dict[str, float]:
-        """Returns the last use of each session that has any cut or stored text."""
+    def sessions(self, *, with_empty: bool = False) -> dict[str, float]:
+        """Returns the last use of each session. An empty one has no cut and no stored text."""
         with self._database.transaction() as db:
             has = "EXISTS (SELECT 1 FROM {} WHERE session = sessions.id)".format
-            return dict(db.execute(f"SELECT id, seen FROM sessions WHERE {has('cuts')} OR {has('archive')}"))
+            query = f"SELECT id, seen FROM sessions WHERE ? OR {has('cuts')} OR {has('archive')}"
+            return dict(db.execute(query, [with_empty]))
 
     def sessions_where(self, matches: Callable[[str], bool]) -> set[str]:
         """Returns the sessions of which any stored text matches."""

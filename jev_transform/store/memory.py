@@ -1,5 +1,6 @@
 """All of one conversation that can be recalled: the history, the host's own record, and what we have stored of it."""
 
+import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 
@@ -16,10 +17,11 @@ from jev_transform.transcript.history import (
     text_digest,
     title_of,
 )
-from jev_transform.transcript.markers import ID_LENGTH, RECALL_TOOL, is_marked, recall_id_in
+from jev_transform.transcript.markers import ID_LENGTH, RECALL_TOOL, is_marked
 from jev_transform.transcript.messages import Call, Kind, Message, Status, strings_in, well_formed
 
 SHORT_INPUT_CHARS = 100
+_ID = re.compile(rf'["(]([0-9a-f]{{{ID_LENGTH}}})[")]')
 SAID, REASONING = -1, -2
 Place = tuple[int, int]
 """A message's index, with a call's place in it or one of the two values above."""
@@ -43,7 +45,9 @@ class Memory:
     def store(self, session: Session, ledger: Ledger) -> None:
         """Stores what is new in the history, unless the host has it in a file. Raises `LedgerError`."""
         self._follow(session.history)
-        if self._stored < len(self._history.messages) and not self._find_record():
+        if self._find_record():
+            ledger.touch(session.name)  # `search` reads the records of the sessions that the ledger knows.
+        elif self._stored < len(self._history.messages):
             known = ledger.remembered(session.name) if self._on_disk is None else self._on_disk
             if new := list(self._originals(self._stored, known)):
                 ledger.remember(session.name, new)
@@ -67,7 +71,7 @@ class Memory:
         if found := text_with(name, self._history.messages if record is None else record):
             return found
         messages = [*self._history.messages, *(record or ())]
-        has_marker = any(recall_id_in(call.result) == name for message in messages for call in message.calls)
+        has_marker = name in _ids_named(messages, session)
         with suppress(LedgerError):
             for original in ledger.originals(session.name, [name], of_any_session=has_marker):
                 return original, None
@@ -108,7 +112,7 @@ class Memory:
 
     def _inherited(self, session: Session, ledger: Ledger) -> list[Original]:
         """Returns the originals behind the markers that a fork began with, which are stored under its parent."""
-        names = {name for entry in session.history.marked if (name := recall_id_in(entry.call.result))}
+        names = _ids_named(session.history.messages, session)
         with suppress(LedgerError):
             names -= {digest[:ID_LENGTH] for digest in ledger.remembered(session.name) | self._in_index}
             return list(ledger.originals(session.name, sorted(names), of_any_session=True))
@@ -132,6 +136,12 @@ class Memory:
         for (at, own), digest in _digests_in(self._history, start):
             if digest not in known and _is_new_text(self._history.messages[at], own):
                 yield _original_at(self._history.messages[at], own, digest)
+
+
+def _ids_named(messages: Sequence[Message], session: Session) -> set[str]:
+    """Returns the ids that the markers give, and that the records of folds list."""
+    texts = [call.result for message in messages for call in message.calls if is_marked(call.result)]
+    return {name for text in [*texts, *(cut.steps for cut in session.records.values())] for name in _ID.findall(text)}
 
 
 def text_with(name: str, messages: Sequence[Message]) -> tuple[Original, Place] | None:
