@@ -88,6 +88,11 @@ class Tuning(Struct, frozen=True, kw_only=True):
     opinion_messages: int = 20
     """The judge's answer stands for this many messages, or until the user's next prompt."""
 
+    @property
+    def fewest_pinned(self) -> int:
+        """The newest messages that even a deep cut leaves alone."""
+        return 2 if self.settings.preserve_recent is None else self.settings.pinned
+
 
 STRENGTHS: dict[Strength, Tuning] = {
     "gentle": Tuning(free_from=NEVER_REACHED, pays_from=NEVER_REACHED, edit_risk=0.015, outline_chars=20_000),

@@ -10,42 +10,41 @@ from math import inf
 from typing import NamedTuple
 
 from jev_transform.evidence.data import is_data
-from jev_transform.evidence.estimate import chance, could_be_edited
+from jev_transform.evidence.estimate import could_be_edited
 from jev_transform.policy import guards, reasons, thinking
-from jev_transform.policy.batch import LEAST_GAIN_TOKENS, Batch, calls_in, record_of, truncation
+from jev_transform.policy.batch import LEAST_GAIN_TOKENS, Batch, calls_in, truncation
 from jev_transform.policy.folding import SHORT_OWN_CHARS, folds_of
 from jev_transform.policy.opinions import judges_reason_to_keep, odds_of, unscored
+from jev_transform.policy.oversize import clipped_newest
 from jev_transform.policy.price import price_of
 from jev_transform.policy.reasons import Reason
 from jev_transform.policy.stale import Proposal, outline_chars, outlined
 from jev_transform.policy.target import Target
 from jev_transform.policy.view import View
+from jev_transform.policy.working_set import working_set
 from jev_transform.provider.model import LOCAL
 from jev_transform.request import Trigger
 from jev_transform.sessions.cuts import Action, CutRecord
-from jev_transform.text.excerpts import only_the_marker, report_excerpt, start_of
+from jev_transform.text.excerpts import only_the_marker, report_excerpt
 from jev_transform.timing.room import NEARLY
 from jev_transform.transcript.history import Entry, Report, digest_in
 from jev_transform.transcript.markers import ID_LENGTH
 from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, tokens_in
 
-FEWEST_PINNED = 2
-LARGEST_GROWTH = 3
-"""What was fetched back can make the working set this many times as large."""
-LEAST_NEED = 0.02
-"""What is needed less than this, for each thousand tokens, is not worth a place in the working set."""
-SPLIT_TOKENS = 200
-"""A step that stays splits a run in two, which takes about this much for a second record."""
 UNFOLDED_AIM = 0.8
 """Where a fold would lose too much, a cut with none is enough if it gets down to this share of the ceiling."""
-LOAD_AIM = 0.75
 
 
 class Depth(NamedTuple):
+    """How much a deep cut keeps."""
+
     share: float
     """Of the usual sizes of what stays."""
     pinned: int
     folds: bool
+    enough: float
+    """If it leaves no more than this, no deeper one is tried."""
+    worthwhile: float
     guards_yield: bool = False
 
 
@@ -54,22 +53,24 @@ def cut_deeply(view: View, target: Target) -> Batch:
     session, room = view.session, view.room
     if not target.reason and not (best := price_of(view, _sizes_sent(view), in_part=False)).is_due:
         return Batch(best.reason)  # Not even a cut of everything would pay, so we spare the work.
-    for depth, enough in _depths(view, target):
+    for depth in _depths(view, target):
         batch = _batch_at(view, depth)
         gains = session.gains(batch.cuts)
-        if is_enough := (left := room.used - sum(gains.values())) <= enough:
+        if (left := room.used - sum(gains.values())) <= depth.enough:
             break
-    if target.must_fit and left > room.limit and (clipped := _clipped_newest(view, left)):
-        batch = batch._replace(made={**batch.made, **clipped}, looked_at={**batch.looked_at, **_too_large(clipped)})
+    if target.must_fit and left > room.limit and (clipped := clipped_newest(view, left)):
+        looked_at = {**batch.looked_at, **dict.fromkeys(clipped, reasons.TooLargeAlone())}
+        batch = batch._replace(made={**batch.made, **clipped}, looked_at=looked_at)
         left = room.used - sum(session.gains(batch.cuts).values())
-    is_worthwhile = left <= target.worthwhile or (is_enough and enough < inf and depth.share > 0)
-    is_due = left < room.used and (is_worthwhile or (target.must_fit and _helps_to_fit(view, left)))
+    is_due = left < room.used and (left <= depth.worthwhile or (target.must_fit and _helps_to_fit(view, left)))
     if target.must_fit and left > room.limit:
         return batch._replace(is_due=is_due, reason=reasons.StillTooLarge(left if is_due else room.used, room.limit))
     if not is_due:
         return batch._replace(reason=reasons.FreesTooLittle(max(0, room.used - left), room.used))
-    is_due, reason, _ = (True, target.reason, 0) if target.reason else price_of(view, gains, in_part=False)
-    return batch._replace(is_due=is_due, reason=reason)
+    if target.reason:
+        return batch._replace(is_due=True, reason=target.reason)
+    price = price_of(view, gains, in_part=False)
+    return batch._replace(is_due=price.is_due, reason=price.reason)
 
 
 def _helps_to_fit(view: View, left: int) -> bool:
@@ -79,26 +80,29 @@ def _helps_to_fit(view: View, left: int) -> bool:
     return fits or is_asked_for or room.used - left >= view.tuning.min_freed_share * room.limit / 2
 
 
-def _depths(view: View, target: Target) -> Iterator[tuple[Depth, float]]:
-    """Returns each depth to try, with the size at which it is deep enough."""
-    room, tuning, settings = view.room, view.tuning, view.tuning.settings
+def _depths(view: View, target: Target) -> Iterator[Depth]:
+    """Returns the depths to try, the gentlest first."""
+    session, room, tuning = view.session, view.room, view.tuning
     share = min(1, (room.ceiling or inf) / tuning.full_size_from)
-    pinned = FEWEST_PINNED if settings.preserve_recent is None else settings.pinned
-    # A file can be read again. A small model seldom calls recall, and ids in data are of use only while in sight.
+    folds = tuning.settings.fold and Action.DROP_MESSAGE in session.abilities.actions
+    usual = Depth(share, tuning.fewest_pinned, folds, target.aim, target.worthwhile)
+    if target.aim < inf and _loses_much_by_folds(view):
+        size = min(room.used - tuning.min_freed_share * session.tokens, UNFOLDED_AIM * (room.ceiling or inf))
+        yield from (usual._replace(share=share / part, folds=False, enough=size, worthwhile=size) for part in (1, 4))
+    yield from (usual._replace(share=share / part) for part in (1, 2, 4))
+    if target.must_fit:
+        yield (bare := usual._replace(share=0, enough=room.limit))
+        if room.was_refused or view.model.family is LOCAL:  # The limit is certain.
+            yield (bare := bare._replace(pinned=tuning.settings.preserve_recent or 1))
+        if room.was_refused:
+            yield bare._replace(guards_yield=True)
+
+
+def _loses_much_by_folds(view: View) -> bool:
+    """A small model seldom calls recall. Unlike a file, data is seldom read again, so its ids must stay in sight."""
     entries = view.session.history.entries
     is_mostly_data = 2 * sum(is_data(each.call) for each in entries) > len(entries)
-    if target.aim < inf and (not view.session.abilities.recall or view.model.family is LOCAL or is_mostly_data):
-        enough = min(room.used - tuning.min_freed_share * view.session.tokens, UNFOLDED_AIM * (room.ceiling or inf))
-        yield from ((Depth(share / divisor, pinned, folds=False), enough) for divisor in (1, 4))
-    folds = settings.fold and Action.DROP_MESSAGE in view.session.abilities.actions
-    yield from ((Depth(share / divisor, pinned, folds), target.aim) for divisor in (1, 2, 4))
-    if target.must_fit:
-        yield Depth(0, pinned, folds), room.limit
-        if room.was_refused or view.model.family is LOCAL:  # The limit is certain.
-            pinned = pinned if settings.preserve_recent else 1
-            yield Depth(0, pinned, folds), room.limit
-        if room.was_refused:
-            yield Depth(0, pinned, folds, guards_yield=True), room.limit
+    return not view.session.abilities.recall or view.model.family is LOCAL or is_mostly_data
 
 
 def _batch_at(view: View, depth: Depth) -> Batch:
@@ -108,7 +112,7 @@ def _batch_at(view: View, depth: Depth) -> Batch:
     stays = {entry: reason for entry in entries if (reason := _reason_to_stay(view, entry, old, depth))}
     free = [entry for entry in entries if entry not in stays]
     reports = [each for at in old for each in session.history.reports.get(at, ()) if each.key not in session.cuts]
-    working = _working_set(view, free, reports, depth.share * tuning.working_set_tokens)
+    working = working_set(view, free, reports, depth.share * tuning.working_set_tokens)
     stays |= {entry: reasons.InWorkingSet() for entry in free if entry.key in working}
     going = [entry for entry in free if entry not in stays]
     folded, moved = folds_of(view, going if depth.folds else [], depth.share * tuning.record_tokens)
@@ -154,46 +158,6 @@ def _is_judged(view: View, entry: Entry) -> bool:
     return not (entry.untouchable or entry.key in view.session.cuts or entry.call.kind is Kind.EDIT)
 
 
-def _working_set(view: View, entries: list[Entry], reports: list[Report], tokens: float) -> set[str]:
-    """Returns the keys of what is needed most for its size, as far as it fits. What was fetched back comes first."""
-    session, held = view.session, guards.fetched_and_in_use(view)
-    sizes = {each.key: tokens_in(each.text) for each in reports}
-    needs = {each.key: _fading(view, each.message) for each in reports}
-    for entry in entries:
-        cut = session.cuts.get(entry.key)
-        if not (entry.untouchable or (cut and not cut.is_refill)):
-            sizes[entry.key] = entry.tokens + entry.input_tokens - session.freed(entry) + SPLIT_TOKENS
-            needs[entry.key] = 10**6 * entry.message if entry in held else _need(view, entry)
-    tokens /= session.meter.rate
-    tokens = min(LARGEST_GROWTH * tokens, tokens + sum(sizes.get(entry.key, 0) for entry in held))
-    kept = set()
-    for key in sorted(needs, key=lambda key: -needs[key] / sizes[key]):
-        if sizes[key] <= tokens and 1000 * needs[key] >= LEAST_NEED * sizes[key]:
-            kept.add(key)
-            tokens -= sizes[key]
-    return kept
-
-
-def _need(view: View, entry: Entry) -> float:
-    """Returns roughly how often the model would have to fetch this call back."""
-    signals, trace = view.session.signals, view.session.signals.traces[entry]
-    if entry.call.kind is Kind.TODO or entry.tokens + entry.input_tokens < SPLIT_TOKENS / 2:  # Its line says as much.
-        return 0
-    if entry.call.kind is Kind.SUBAGENT:
-        return 0 if signals.work.is_told_by(entry) else _fading(view, entry.message)
-    # Work returns to the files that it has edited.
-    returning = (entry.tokens + entry.input_tokens) / 1000 * _fading(view, trace.edited)
-    if entry.call.kind is Kind.EDIT:
-        is_read_since = any(copy.message > entry.message and copy.call.is_whole_file for copy in trace.copies)
-        return 0 if is_read_since or entry.call.status is Status.FAILED else returning * _fading(view, entry.message, 5)
-    odds = odds_of(view, entry)
-    return chance(odds.use) / 2 + (2 * chance(odds.edit) + returning if could_be_edited(entry, signals) else 0)
-
-
-def _fading(view: View, message: int, half_lives: int = 1) -> float:
-    return float(0.5 ** ((len(view.session.history.messages) - message) / (half_lives * view.tuning.half_life)))
-
-
 def _truncated(view: View, entry: Entry, depth: Depth) -> CutRecord | None:
     """Cuts a result that is not folded: to an outline where nothing is, and otherwise to its marker.
 
@@ -221,42 +185,5 @@ def _cut_report(view: View, report: Report) -> CutRecord | None:
 
 def _sizes_sent(view: View) -> dict[int, int]:
     session, history = view.session, view.session.history
-    steps = (at for at in history.unpinned(FEWEST_PINNED) if at not in session.applied.dropped)
+    steps = (at for at in history.unpinned(view.tuning.fewest_pinned) if at not in session.applied.dropped)
     return {at: session.counted(history.sizes[at] - session.applied.saved.get(at, 0)) for at in steps}
-
-
-def _clipped_newest(view: View, left: int) -> dict[Entry, CutRecord]:
-    """Sends only the start of new results that no window would hold. They have never been sent, as with shaping."""
-    session, room, last = view.session, view.room, view.session.history.last_reply
-    new = [each for each in calls_in(session, [last] if last else []) if not each.untouchable and each.tokens]
-    new = [each for each in new if not guards.whatever_the_size(each, session.signals, view.tuning)]
-    size = session.counted(sum(each.tokens - session.freed(each) for each in new))
-    spare = min(room.limit - (left - size), room.limit / 4)
-    is_certain = room.was_refused or view.model.family is LOCAL or size > max(room.limit, view.model.window)
-    if not (size and is_certain and spare > 0 and Action.SHAPE in session.abilities.actions):
-        return {}
-    texts = {each: start_of(each, NEARLY * spare / size / 2, session.recall_id(each)) for each in new}
-    cuts = {each: record_of(each, Action.SHAPE, text, reasons.TooLargeAlone(), session) for each, text in texts.items()}
-    return {each: cut for each, cut in cuts.items() if cut.freed > session.freed(each) + LEAST_GAIN_TOKENS}
-
-
-def _too_large(clipped: dict[Entry, CutRecord]) -> dict[Entry, Reason]:
-    return dict.fromkeys(clipped, reasons.TooLargeAlone())
-
-
-def cut_attachments(view: View, target: Target) -> Batch:
-    """Takes the oldest attachments away. The provider would refuse the request for good, so no judge is asked."""
-    session, tuning, load, made = view.session, view.tuning, view.room.load, dict[Entry, CutRecord]()
-    usual, guard = session.history.unpinned(tuning.settings.pinned), guards.whatever_the_size
-    old = usual if tuning.settings.preserve_recent is not None else session.history.unpinned(FEWEST_PINNED)
-    for entry in session.history.with_attachments:
-        if load.share() < (LOAD_AIM if entry.message in usual else tuning.cut_at):
-            break
-        stays = entry.message not in old or entry.untouchable or entry.key in session.cuts
-        if not (stays or guards.in_any_case(entry, session, old) or guard(entry, session.signals, tuning)):
-            size = sum(each.size for each in entry.call.media)
-            load = load._replace(images=load.images - entry.call.images, bytes=load.bytes - size)
-            cut = outlined(view, entry, Proposal(reasons.OldAttachment(), 0, len(entry.call.result)))
-            made |= {entry: cut} if cut else {}
-    reason = target.reason if made and target.reason else reasons.NoCandidates()
-    return Batch(reason, bool(made), dict.fromkeys(made, reasons.OldAttachment()), made)

@@ -5,9 +5,10 @@ from msgspec.structs import replace
 from jev_transform.policy import reasons, thinking
 from jev_transform.policy.answers import Answer, Ask, Cut, Wait
 from jev_transform.policy.batch import Batch
-from jev_transform.policy.deep import cut_attachments, cut_deeply
+from jev_transform.policy.deep import cut_deeply
 from jev_transform.policy.eager import cut_eagerly
 from jev_transform.policy.opinions import may_ask
+from jev_transform.policy.oversize import cut_attachments
 from jev_transform.policy.reasons import Reason
 from jev_transform.policy.restoring import restored_results
 from jev_transform.policy.shaping import refilled_results, shaped_results

@@ -17,7 +17,6 @@ from jev_transform.evidence.data import is_data
 from jev_transform.evidence.estimate import Features, features_of, shipped_weights
 from jev_transform.evidence.quotes import names_and_values_in
 from jev_transform.policy import guards
-from jev_transform.policy.deep import FEWEST_PINNED
 from jev_transform.sessions.cuts import Abilities
 from jev_transform.sessions.session import Session
 from jev_transform.transcript.messages import written_in
@@ -49,7 +48,7 @@ def examples_in(messages):
         session.update(messages[:now])
         replies = [at for at in range(now, now + HORIZON_MESSAGES) if at in written and messages[at].role != "user"]
         for entry in session.history.entries:
-            is_old = FEWEST_PINNED < now - entry.message < OLDEST_MESSAGES
+            is_old = tuning.fewest_pinned < now - entry.message < OLDEST_MESSAGES
             if not (is_old and is_data(entry.call) and entry.tokens >= LEAST_TOKENS):
                 continue
             if not guards.protection(entry, session.signals, tuning):

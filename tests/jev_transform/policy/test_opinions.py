@@ -1,5 +1,6 @@
 import math
 
+from jev_transform.policy import reasons
 from tests.jev_transform.builders import HOUR_MS, FixedJudge, Talk, filler, read, run
 
 
@@ -26,7 +27,7 @@ def test_cut_is_dropped_when_what_the_judge_leaves_no_longer_pays():
     talk, _ = with_old_logs(FixedJudge(lambda call: (0.9, 0.1 if call.command == "job 0" else 0.9)))
     unjudged, _ = with_old_logs(None)
     assert unjudged.request().freed
-    assert "does not pay yet" in talk.request().report
+    assert isinstance(talk.request().reason, reasons.DoesNotPayYet)
 
 
 def test_rank_within_a_pass_decides_between_results_that_the_local_estimate_cannot_tell_apart():
@@ -76,7 +77,7 @@ class Unsteady(FixedJudge):
 
 def test_a_judge_that_failed_once_while_room_is_short_is_asked_at_the_next_request():
     talk, _ = with_old_logs(Unsteady(1), context_limit=37_000)
-    assert "will be asked again" in talk.request().report
+    assert talk.request().reason == reasons.WaitingForJudge()
     talk.idle(1)
     assert talk.request().freed
 

@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from jev_transform.errors import InputError
+from jev_transform.policy import reasons
 from jev_transform.sessions.cuts import Abilities, Action, CutRecord, Restore
 from jev_transform.store import review
 from jev_transform.store.ledger import Ledger, Original
@@ -53,7 +54,7 @@ def test_where_reasoning_is_bound_a_restore_waits_for_a_prompt_and_drops_the_lat
     talk = with_cuts(reasoning=("Hm.",), model=replace(CLAUDE, id=model))
     newest = talk.step(run("ls", "a"), reasoning=("Written after the cut.",))
     review.restore(talk.engine.ledger, talk.id_of(2))
-    assert "restore waits" in talk.request().report and talk.is_truncated(2)
+    assert talk.request().reason == reasons.RestoreWaits() and talk.is_truncated(2)
     talk.user()
     edits = talk.request().edits
     assert talk.is_whole(2)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from jev_transform.policy import reasons
 from jev_transform.transcript.messages import Message
 from tests.jev_transform.builders import Talk, edit, filler, read, run, source
 
@@ -43,7 +44,7 @@ def test_a_read_that_goes_between_turns_stays_in_mid_turn():
         talk = after(read("/repo/app.py", filler(3000)), run("make", filler(40_000)), edit("/elsewhere/b.py"))
         talk.idle(30)
         ending(talk)
-        assert "it pays" in talk.request().report
+        assert isinstance(talk.request().reason, reasons.ItPays)
         return talk
 
     assert talk_with(lambda talk: None).is_whole(1) and not talk_with(Talk.user).is_whole(1)
