@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 from jev_transform.errors import InputError, LedgerError
 from jev_transform.sessions.session import Session
@@ -92,10 +93,10 @@ class Memory:
         self._in_index.update(each.digest for each in new)
         self._indexed = len(self._history.messages)
 
-        cut = {digest_in(key)[:ID_LENGTH] for key in session.cuts}
+        cut_ids = cache(lambda: {digest_in(key)[:ID_LENGTH] for key in session.cuts})  # Most searches never need them.
 
         def is_wanted(digest: str) -> bool:
-            return digest[:ID_LENGTH] in cut or not self._is_in_sight(digest[:ID_LENGTH], session)
+            return not self._is_in_sight(digest[:ID_LENGTH], session) or digest[:ID_LENGTH] in cut_ids()
 
         hits = index.search("", words, is_wanted, most)
         with suppress(LedgerError):  # What the host has can still be searched.
