@@ -72,7 +72,8 @@ class Memory:
         if found := text_with(name, self._history.messages if record is None else record):
             return found
         messages = [*self._history.messages, *(record or ())]
-        has_marker = name in _ids_named(messages, session)
+        # Only where the host stores cuts does a fork begin with markers. Elsewhere a client could have made one up.
+        has_marker = session.abilities.stores_cuts and name in _ids_named(messages, session)
         with suppress(LedgerError):
             for original in ledger.originals(session.name, [name], of_any_session=has_marker):
                 return original, None
