@@ -97,9 +97,9 @@ class Comparison:
 
     @property
     def saved(self) -> float:
-        """The dollars that we would have saved, less the cost of fetching back what was needed."""
+        """The dollars that we would have saved, with the fetches paid on both sides."""
         ours, plain = self.runs[OURS], self.runs[NO_PLUGIN]
-        return plain.cost - ours.cost - ours.fetching
+        return plain.cost + plain.fetching - ours.cost - ours.fetching
 
 
 def compare(

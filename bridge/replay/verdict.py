@@ -56,7 +56,10 @@ def _gain(comparisons: Sequence[Comparison]) -> str:
     ours, plain = figures_of(comparisons, OURS), figures_of(comparisons, NO_PLUGIN)
     saved = sum(each.saved for each in comparisons)
     averted = max(0, plain.overflows - ours.overflows) or sum(each.not_yet_due for each in comparisons)
-    money = f"net {'cost' if saved < 0 else 'saving'} {dollars(abs(saved))} of {dollars(plain.dollars)}"
-    facts = f"{money} ({abs(1 - ours.net_bill):.1%} of input), {ours.fetches_per_100:g} fetches in 100 requests"
-    little = " That is little or no gain." if 1 - ours.net_bill < LITTLE and not averted else ""
+    share = 1 - ours.net_bill / plain.net_bill  # After a summary, things have to be fetched back too.
+    money = (
+        f"net {'cost' if saved < 0 else 'saving'} {dollars(abs(saved))} of {dollars(plain.dollars * plain.net_bill)}"
+    )
+    facts = f"{money} ({abs(share):.1%} of input), {ours.fetches_per_100:g} fetches in 100 requests"
+    little = " That is little or no gain." if share < LITTLE and not averted else ""
     return f"{facts}, {summaries(averted)} averted.{little}"

@@ -60,6 +60,7 @@ def test_at_a_limit_every_column_covers_the_same_requests_and_pays_for_its_summa
     assert report["requests"] == json.loads(replay(DEMO, "--json").stdout)["requests"]
     assert ours["overflows"] < plain["overflows"] and 0.5 < ours["bill"] < 1.5
     assert f", {plain['overflows'] - ours['overflows']} summar" in report["verdict"][0]
+    assert plain["net_bill"] > 1 and f"({abs(1 - ours['net_bill'] / plain['net_bill']):.1%} of" in report["verdict"][0]
 
 
 def test_with_no_arguments_the_sessions_of_every_host_are_found(scratch_home):
