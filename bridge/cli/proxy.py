@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import re
 import secrets
 import signal
 import sys
@@ -22,6 +23,7 @@ from bridge.install.launchers import launcher_path
 from bridge.proxy.hook import PROXY_VARIABLE, SECRET_VARIABLE
 from bridge.proxy.launch import Launch
 from jev_transform.config.environment import state_folder
+from jev_transform.errors import InputError
 
 
 def configure_run(parser: argparse.ArgumentParser) -> None:
@@ -119,7 +121,9 @@ def _stored_token(port: int, upstream: str) -> str:
         for folder in (state_folder(), path.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_private(path, secrets.token_urlsafe(18).encode())
-    return path.read_text().strip()
+    if not re.fullmatch(r"[\w-]+", token := path.read_text("utf-8-sig", "replace").strip(), re.ASCII):
+        raise InputError(f"{path} must hold only letters, digits, - and _, in UTF-8. Delete it to get a new token.")
+    return token
 
 
 def _direct_to_loopback() -> dict[str, str]:

@@ -69,6 +69,8 @@ class Host(NamedTuple):
     page: PageSize = PageSize()
     read_settings: Callable[[Raw], tuple[dict[str, str], list[str]]] | None = None
     """Turns the host's own form of settings into `JEV_*` variables, with a complaint for each that has no place."""
+    complaints_in: Callable[[str], list[str]] = lambda _directory: []
+    """Says which of the host's config files for this folder we cannot read, and why."""
 
 
 def host_named(name: str) -> Host:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import platformdirs
 
-from bridge.hosts.user_files import line_end_of, read_text, write_text
+from bridge.hosts.user_files import read_text, write_text
 from jev_transform.errors import InputError
 
 SHELLS = ("bash", "zsh", "fish", "pwsh")
 _FIRST, _LAST = "# >>> jev-compaction >>>", "# <<< jev-compaction <<<"
-_BLOCK = re.compile(rf"(\r?\n)?^{_FIRST}\r?\n.*\n{_LAST}(?:\r?\n|\Z)", re.MULTILINE)
-"""A line break of ours comes before the block, unless we made the file."""
+_BLOCK = re.compile(rf"(\r\n(?=.*\r\n)|\n)?^{_FIRST} *\r?\n.*\n{_LAST} *(?:\r?\n|\Z)", re.MULTILINE)
+"""A line break of ours comes before the block, unless we made the file. An editor may have turned ours into CRLF."""
 
 
 def users_shell() -> str:
@@ -53,8 +53,8 @@ def add_block(path: Path, line: str) -> None:
         text = _without_block(read_text(path)) if path.exists() else None
         if "\0" in (text or ""):
             raise OSError(0, "it is not UTF-8")
-        end = line_end_of(text or "")
-        write_text(path, ("" if text is None else text + end) + end.join([_FIRST, line, _LAST, ""]))
+        # Even in a file with CRLF our lines end in LF, since bash would take the CR for a part of PATH.
+        write_text(path, ("" if text is None else f"{text}\n") + f"{_FIRST}\n{line}\n{_LAST}\n")
     except OSError as error:
         raise InputError(f"{path} is left as it is: {error.strerror}. Add this line to it yourself: {line}") from None
 

@@ -28,15 +28,22 @@ USUAL_WINDOW, NEWER_WINDOW, FIRST_WITH_NEWER = 200_000, 400_000, (5, 5)
 CHOSEN_WINDOWS = (100_000, 1_000_000)
 """The client keeps a window that the user chooses between these two."""
 STREAMS_INPUTS = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
-PROJECT_FILES = {"project": Path(".claude/settings.json"), "local": Path(".claude/settings.local.json")}
+PROJECT_FILES = {"project": ".claude/settings.json", "local": ".claude/settings.local.json"}
 PLUGIN = "The plugin, from `jev-compaction install claude`, still cuts at each compaction."
 LOSES = "Behind a proxy, Claude Code has no Remote Control and no /background, and leaves out three beta features."
 
 
 class _Variables(Struct, frozen=True):
     ANTHROPIC_BASE_URL: str = ""
-    CLAUDE_CODE_AUTO_COMPACT_WINDOW: str | int = ""
-    CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING: str | int = ""
+    CLAUDE_CODE_AUTO_COMPACT_WINDOW: object = ""  # The client turns any value into text.
+    CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING: object = ""
+
+
+class _StatusLine(Struct):
+    """We copy it into our own settings, and the client drops all of those if it is not like this."""
+
+    command: str
+    padding: float = 0
 
 
 class _Settings(Struct, frozen=True):
@@ -82,12 +89,14 @@ def launch(program: str, arguments: Sequence[str]) -> Launch:
     sources = take_option(others, ["--setting-sources"])[0][-1:] or ["user,project,local"]
     login, settings, context = _ask(program, take_option(others, ["--model"])[0][-1:], sources[0])
     layers = {each.source: each.settings for each in settings.sources or ()}
-    layers |= {name: _settings_at(path) for name, path in PROJECT_FILES.items() if name in sources[0]}
-    layers["own"] = msgspec.convert(own, _Settings)
+    found = {
+        name: _settings_in(path) for name, path in PROJECT_FILES.items() if name in sources[0] and Path(path).exists()
+    }
+    layers |= msgspec.convert(found | {"own": own}, dict[str, _Settings])
     order = [layers[name] for name in ("policySettings", "own", "local", "project", "userSettings") if name in layers]
 
     def variable(name: str) -> str:
-        return str(next(filter(None, (getattr(each.env, name) for each in order)), os.environ.get(name, "")))
+        return next(filter(None, (str(getattr(each.env, name)) for each in order)), os.environ.get(name, ""))
 
     upstream = variable("ANTHROPIC_BASE_URL")
     if login.apiProvider != "firstParty":
@@ -183,19 +192,17 @@ def _control_in(line: bytes) -> _Control:
     return _Control()
 
 
-def _settings_at(path: Path) -> _Settings:
-    with suppress(OSError, ValueError):  # The client also passes over a file that it cannot read.
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Settings)
-    return _Settings()
-
-
 def _settings_in(given: str) -> dict[str, Any]:
+    """Reads a file or JSON text. Passing over a bad file could send requests past the gateway that it names."""
+    is_text = given.lstrip().startswith("{")
     try:
-        text = given if given.lstrip().startswith("{") else Path(given).read_text("utf-8-sig")
-        msgspec.json.decode(text, type=_Settings)
-        return msgspec.json.decode(text, type=dict[str, Any])
+        data = os.fsencode(given) if is_text else Path(given).read_bytes()
+        text = data.decode(json.detect_encoding(data), "replace")
+        settings = msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
+        msgspec.convert(msgspec.convert(settings, _Settings).statusLine, _StatusLine | None)
+        return settings
     except (OSError, ValueError) as error:
-        raise InputError(f"--settings is neither a JSON object nor a file that holds one: {error}.") from None
+        raise InputError(f"{'--settings' if is_text else given} cannot be read: {error}.") from None
 
 
 def _merged(theirs: Any, ours: Any) -> Any:

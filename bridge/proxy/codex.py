@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 import threading
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
@@ -79,6 +80,7 @@ _Ask = Callable[[str, object], _Result]
 class _Line(Struct):
     id: int | str | None = None
     result: _Result | None = None
+    error: dict[str, object] = {}
 
 
 class _Listed(Struct):
@@ -152,17 +154,21 @@ def _upstream_of(ask: _Ask, config: _Config, arguments: Sequence[str]) -> tuple[
 def _app_server(program: str, overrides: Sequence[str]) -> Iterator[_Ask]:
     def ask(method: str, params: object) -> _Result:
         assert server.stdin and server.stdout
+        answer = _Line()
         with suppress(OSError, msgspec.DecodeError):
             os.write(
                 server.stdin.fileno(), json.dumps({"id": method, "method": method, "params": params}).encode() + b"\n"
             )
             lines = (msgspec.json.decode(line, type=_Line) for line in server.stdout)
-            if result := next((line.result for line in lines if line.id == method), None):
-                return result
-        raise InputError(f"Codex did not answer {method}. Check that `codex` itself starts, and upgrade it.")
+            if (answer := next((line for line in lines if line.id == method), answer)).result:
+                return answer.result
+        log.seek(0)
+        cause = answer.error.get("message") or " ".join(log.read().partition("Error: ")[2].split())
+        raise InputError(f"Codex did not answer {method}: {cause or 'check that it starts by itself, and upgrade it'}.")
 
     pipe, command = subprocess.PIPE, [program, *_as_options(overrides), "app-server"]
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as server:
+    log = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")  # noqa: SIM115 (the next line closes it)
+    with log, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log) as server:
         (deadline := threading.Timer(ASKING_S, server.kill)).start()
         try:
             yield ask

@@ -95,7 +95,7 @@ class Worker:
             complaints.append(str(error))
         self._front_end = front_end
         if is_on:
-            for complaint in unplaced + complaints:
+            for complaint in unplaced + complaints + host.complaints_in(hello.directory):
                 front_end.log("warn", complaint)
             if hello.release != frames.RELEASE:
                 front_end.log("warn", _out_of_date(hello))

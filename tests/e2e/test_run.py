@@ -228,3 +228,35 @@ def test_a_running_job_and_a_refusal_of_the_users_survive_a_deep_cut(client):
     last = results(model.requests[-1])
     handle = re.search(r"ID:? (\w+)\b(?!\nWall)", started)[1]
     assert len(last) < 12 and refusal in last and re.search(rf"\b{handle}\b", "".join(last))
+
+
+@pytest.mark.parametrize("client", [Claude], indirect=True)
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_a_projects_gateway_is_kept_however_its_settings_were_saved(client, encoding):
+    (client.project / ".claude").mkdir()
+    variables = {
+        "ANTHROPIC_BASE_URL": f"{client.model.url}/own",
+        "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": True,
+    }
+    text = json.dumps({"env": variables | {"PLACE": "café"}}, ensure_ascii=False)
+    (client.project / ".claude/settings.json").write_text(text, encoding)
+    client.run("Hello.", [Say("Done.")])
+    assert all(each.path.startswith("/own/") for each in client.model.received if "messages" in each.path)
+
+
+@pytest.mark.parametrize(
+    ("client", "name", "text", "cause"),
+    [
+        (Claude, "project/.claude/settings.json", '{"env": {},}', "trailing comma"),
+        (Claude, "project/.claude/settings.local.json", '{"statusLine": {"command": "a", "padding": "1"}}', "padding"),
+        (Codex, ".codex/config.toml", 'model = "open', "config.toml:1:"),
+        (Codex, ".codex/work.config.toml", 'model_provider = "mistyped"', "mistyped"),
+    ],
+    indirect=["client"],
+)
+def test_a_fault_in_the_clients_settings_is_named(client, name, text, cause):
+    (client.home / name).parent.mkdir(exist_ok=True)
+    (client.home / name).write_text(text)
+    command = [*client.launcher, *["-p", "work"] * ("work" in name)]
+    done = subprocess.run(command, cwd=client.project, env=client.env, input="", capture_output=True, text=True)
+    assert done.returncode == 1 and cause in done.stderr and not client.model.requests

@@ -65,6 +65,8 @@ class PatchList:
         self._added.append(row)
         content = list(_CONTENT.finditer(text))
         start = content[0].start() if content else len(text)
+        if re.search(r"\0|\r(?!\n)", text):
+            raise self._left_alone("it is not UTF-8 with lines that end in LF or CRLF")
         if len(content) == 1 and text.startswith(EMPTY_LIST, start):
             self._text = text[:start] + written.rstrip() + text[start + len(EMPTY_LIST) :]
         elif not content:

@@ -2,8 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -45,27 +43,35 @@ def usual_config_folder() -> Path:
 
 def compaction_in(directory: str) -> CompactionConfig:
     """Returns the settings for this folder. The host follows changes, so we read them again every few seconds."""
-    return _read_compaction(directory, int(time.monotonic() / REREAD_S))
+    return _read_compaction(directory, int(time.monotonic() / REREAD_S))[0]
+
+
+def complaints_in(directory: str) -> list[str]:
+    return _read_compaction(directory, int(time.monotonic() / REREAD_S))[1]
 
 
 @lru_cache(maxsize=16)
-def _read_compaction(directory: str, _period: int) -> CompactionConfig:
-    auto, buffer, in_background = None, None, False
-    for text in _documents(Path(directory)):
-        if "compaction" not in text.replace("jev-compaction", ""):
-            continue
-        import json5  # Most users have no such setting, and need not wait for this import.
+def _read_compaction(directory: str, _period: int) -> tuple[CompactionConfig, list[str]]:
+    auto, buffer, in_background, complaints = None, None, False, []
+    for source in [*_files(Path(directory)), "OPENCODE_CONFIG_CONTENT"]:
+        try:
+            text = source.read_text("utf-8-sig", "replace") if isinstance(source, Path) else os.getenv(str(source), "")
+            if "compaction" not in text.replace("jev-compaction", "") and "\0" not in text:
+                continue
+            import json5  # Most users have no such setting, and need not wait for this import.
 
-        with suppress(ValueError, RecursionError):  # The host also passes over a file that it cannot read.
             config = msgspec.convert(json5.loads(text), _Config)
-            own, early = config.compaction, config.experimental.background_compaction
-            in_background = in_background if early is None else early
-            auto = auto if own.auto is None else own.auto
-            buffer = next((each for each in (own.buffer, own.reserved) if each is not None), buffer)
-    return CompactionConfig(auto=auto, buffer=buffer, in_background=in_background)
+        except (OSError, ValueError, RecursionError) as error:
+            complaints.append(f"{source} cannot be read as UTF-8 JSON, so its compaction settings are ignored: {error}")
+            continue
+        own, early = config.compaction, config.experimental.background_compaction
+        in_background = in_background if early is None else early
+        auto = auto if own.auto is None else own.auto
+        buffer = next((each for each in (own.buffer, own.reserved) if each is not None), buffer)
+    return CompactionConfig(auto=auto, buffer=buffer, in_background=in_background), complaints
 
 
-def _documents(directory: Path) -> Iterator[str]:
+def _files(directory: Path) -> list[Path]:
     """In the host's order: a later one overrides an earlier one."""
     above = [*reversed(directory.parents), directory] if directory.is_absolute() else []
     switches = ("OPENCODE_DISABLE_PROJECT_CONFIG", "OPENCODE_CONFIG_PROJECT_DISABLE")
@@ -74,8 +80,4 @@ def _documents(directory: Path) -> Iterator[str]:
     paths = [config_folder() / name for name in FILE_NAMES]
     paths += map(Path, filter(None, [os.environ.get("OPENCODE_CONFIG")]))
     paths += (folder / name for folder in [*above, *(each / ".opencode" for each in above)] for name in FILE_NAMES)
-    for path in paths:
-        with suppress(OSError):
-            if path.is_file():
-                yield path.read_text("utf-8-sig", errors="replace")
-    yield os.environ.get("OPENCODE_CONFIG_CONTENT", "")
+    return list(filter(os.path.isfile, paths))

@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 
 from bridge.hosts import Host, Recording
 from bridge.hosts.opencode import first
+from bridge.hosts.opencode.config import complaints_in
 from bridge.hosts.opencode.model import read_second_model
 from jev_transform.formats.dialects import OPENCODE
 from jev_transform.sessions.cuts import Abilities, Action, Edit
@@ -206,4 +207,5 @@ HOST = Host(
     read_recording,
     None,
     OPENCODE,
+    complaints_in=complaints_in,
 )

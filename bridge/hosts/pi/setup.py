@@ -34,8 +34,8 @@ def packages() -> list[Path]:
     """Returns the clones that Pi's settings name by their path, and those that Pi has fetched itself."""
     folders = list(own_folder().glob("git/*/*/*"))
     for base in (own_folder(), Path.cwd() / ".pi"):
-        with suppress(OSError, ValueError):
-            settings = msgspec.json.decode((base / "settings.json").read_text("utf-8-sig"), type=_Settings)
+        with suppress(OSError, ValueError):  # Pi loads no package from a file that is not strict JSON.
+            settings = msgspec.json.decode((base / "settings.json").read_text("utf-8-sig", "replace"), type=_Settings)
             folders += [base / (each if isinstance(each, str) else each.source) for each in settings.packages]
     return [folder.resolve() for folder in folders if (folder / "plugin_shim" / ENTRY).exists()]
 
