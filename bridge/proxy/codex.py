@@ -11,6 +11,7 @@ import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -80,7 +81,7 @@ _Ask = Callable[[str, object], _Result]
 class _Line(Struct):
     id: int | str | None = None
     result: _Result | None = None
-    error: dict[str, object] = {}
+    error: dict[str, Any] = {}
 
 
 class _Listed(Struct):
@@ -163,7 +164,7 @@ def _app_server(program: str, overrides: Sequence[str]) -> Iterator[_Ask]:
             if (answer := next((line for line in lines if line.id == method), answer)).result:
                 return answer.result
         log.seek(0)
-        cause = answer.error.get("message") or " ".join(log.read().partition("Error: ")[2].split())
+        cause = " ".join((answer.error.get("message") or log.read().partition("Error: ")[2]).split())
         raise InputError(f"Codex did not answer {method}: {cause or 'check that it starts by itself, and upgrade it'}.")
 
     pipe, command = subprocess.PIPE, [program, *_as_options(overrides), "app-server"]

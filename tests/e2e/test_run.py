@@ -248,7 +248,12 @@ def test_a_projects_gateway_is_kept_however_its_settings_were_saved(client, enco
     ("client", "name", "text", "cause"),
     [
         (Claude, "project/.claude/settings.json", '{"env": {},}', "trailing comma"),
-        (Claude, "project/.claude/settings.local.json", '{"statusLine": {"command": "a", "padding": "1"}}', "padding"),
+        (
+            Claude,
+            "project/.claude/settings.local.json",
+            '{"statusLine": {"command": "a", "padding": "1"}}',
+            "$.padding",
+        ),
         (Codex, ".codex/config.toml", 'model = "open', "config.toml:1:"),
         (Codex, ".codex/work.config.toml", 'model_provider = "mistyped"', "mistyped"),
     ],
