@@ -48,4 +48,6 @@ def _may_remove(session: Session, at: int, removed: set[Entry]) -> bool:
     history = session.history
     gone = [entry.place for entry in history.by_message[at] if entry in removed or session.is_removed(entry)]
     drops_reasoning = history.reasoning_keys.get(at) in session.cuts
+    if at - 1 in session.applied.dropped and any(each.follows_system for each in history.messages[:at]):
+        return False  # It may be all that a fold has left after a system message.
     return session.abilities.removes and not broken_rule(history.messages, at, gone, drops_reasoning=drops_reasoning)

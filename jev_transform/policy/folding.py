@@ -60,10 +60,14 @@ def folds_of(view: View, going: Sequence[Entry], tokens: float) -> tuple[dict[En
     oldest: list[_Step] = []
     runs = list(folder.runs(set(going)))
     for run in reversed(runs):
-        if left > FRAME_TOKENS or not (run is runs[0] or folder.may_vanish(run)):
-            left -= folder.fold(run, left)
-        else:
+        if left <= FRAME_TOKENS and (run is runs[0] or folder.may_vanish(run)):
             oldest[:0] = run
+        elif left <= FRAME_TOKENS and not (run[0].earlier or folder.begins_turn(run)):
+            # Any one step can hold the place of the run, and it needs no record of its own.
+            smallest = min(run, key=lambda step: (bool(step.earlier), folder.size_of_call(step)))
+            oldest[:0] = [step for step in run if step is not smallest]
+        else:
+            left -= folder.fold(run, left)
     if oldest:
         folder.fold(oldest, 0)
     return folder.made, folder.moved
@@ -102,18 +106,26 @@ class _Folder:
         earlier = next((cut for entry in entries if (cut := self._cuts.get(entry)) and cut.fold), None)
         return _Step(at, entries, earlier) if going.issuperset(entries) and not (earlier and earlier.standing) else None
 
+    def begins_turn(self, run: list[_Step]) -> bool:
+        """Claude wants the current turn to begin with thinking."""
+        return run[0].at == self._first_reply and bool(self._session.history.messages[run[0].at].reasoning)
+
+    def size_of_call(self, step: _Step) -> int:
+        said = self._session.history.messages[step.at].texts
+        return sum(map(tokens_in, said)) + sum(entry.input_tokens + FRAME_TOKENS // 4 for entry in step.entries)
+
     def may_vanish(self, run: list[_Step]) -> bool:
         """Tells whether a provider accepts the history without any step of this run."""
         messages, dropped = self._session.history.messages, self._session.applied.dropped
-        first = messages[run[0].at]
-        before = messages[next(at for at in reversed(range(run[0].at)) if at not in dropped)]
-        after = messages[next(at for at in range(run[-1].at + 1, len(messages)) if at not in dropped)]
-        begins_turn = run[0].at == self._first_reply and first.reasoning  # Claude wants a turn to begin with thinking.
+        start = next(at for at in reversed(range(run[0].at)) if at not in dropped)
+        end = next(at for at in range(run[-1].at + 1, len(messages)) if at not in dropped)
+        before, after = messages[start], messages[end]
         # A system message stands between a user's message, or a result, and a reply.
         is_answered = before.role == "user" or (bool(before.calls) and not before.is_answered_late)
         is_answered = is_answered and all(call.status is not Status.RUNNING for call in before.calls)
-        strands_system = first.follows_system or (after.follows_system and not is_answered)
-        return not (begins_turn or strands_system or (is_by_user(before) and is_by_user(after)))
+        systems = [at for at in range(start + 1, end + 1) if messages[at].follows_system]
+        strands_system = bool(systems) and (systems[0] <= run[0].at or not is_answered)
+        return not (self.begins_turn(run) or strands_system or (is_by_user(before) and is_by_user(after)))
 
     def fold(self, run: list[_Step], tokens: float) -> int:
         """Folds the steps after the first, unless that gains nothing. Returns the size of what stays of them all."""

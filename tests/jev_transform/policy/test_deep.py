@@ -187,6 +187,22 @@ def test_a_record_is_sent_only_with_the_very_steps_that_it_tells_of(form, change
     assert gone not in agent.request()
 
 
+def test_between_two_old_system_messages_only_the_smallest_step_stays():
+    agent = Agent(limit=64_000)
+    for number in range(300):
+        if number % 5 == 0:
+            agent.history.append({"role": "system", "content": "Keep the user informed."})
+        if number % 5 == 2:
+            agent.step("Bash", {"command": f"ls {number}"}, "a b")
+        else:
+            agent.step("Write", {"file_path": f"/srv/w{number}.py", "content": module(f"w{number}")}, "Done.")
+        sent = agent.request()
+    old = provider.calls_and_results(agent.sent)[0][1:40]
+
+    assert sent.count("Keep the user informed") == 60 and not agent.result.stats.too_large
+    assert sum("ls " in given for _, given in old) > 25
+
+
 def test_a_summariser_gets_no_record_of_steps_that_were_taken_back():
     talk = of_size(120_000)
     talk.request(HOUR_MS)
