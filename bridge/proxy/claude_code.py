@@ -129,7 +129,7 @@ def launch(program: str, arguments: Sequence[str]) -> Launch:
             "permissions": {"allow": [f"mcp__{MCP_SERVER}__{RECALL_TOOL}"]},
             "statusLine": _status_line(next(filter(None, (each.statusLine for each in order)), {})),
         }
-        # Otherwise a prompt on the command line goes out before recall is listed, and the session never gets it.
+        # Otherwise a prompt on the command line goes out before recall is listed. If it still does, recall comes later.
         servers = {"mcpServers": {MCP_SERVER: http | {"url": f"{url}{OWN}/mcp", "alwaysLoad": True}}}
         files = {"settings": _merged(own, ours), "mcp-config": servers}
         for name, value in files.items():

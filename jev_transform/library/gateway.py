@@ -190,7 +190,9 @@ class Gateway:
         options = {name: value for name, value in body.items() if name not in (incoming.field, "tools")}
         # A request for a summary may have no tools, but what it drops is stored for the turns that have recall.
         summarises = self._abilities.summarises
-        offers_recall = bool(_OFFERS_RECALL.search(beside + leading)) or (incoming.kind == "summary" and summarises)
+        # A tool that the client has added in mid-session is listed as deferred, and so is not in `beside`.
+        tools = encoded(body.get("tools")).decode()
+        offers_recall = bool(_OFFERS_RECALL.search(tools + leading)) or (incoming.kind == "summary" and summarises)
         # A client of `serve` with no recall has no write guard either, and no way back to what is cut.
         is_for_good = not (offers_recall or summarises or self._has_many_callers)
         return Outgoing(

@@ -24,6 +24,8 @@ def cut_eagerly(view: View, target: Target) -> Batch:
         return Batch(reasons.EagerMode(), True, unscored=entries)
     verdicts = {entry: _verdict_on(view, entry) for entry in entries}
     removed = {entry for entry, (verdict, _) in verdicts.items() if verdict is Verdict.REMOVE}
+    if any(each.follows_system for each in session.history.messages) and any(cut.fold for cut in session.cuts.values()):
+        removed = set()  # A step may be all that a fold has left beside a system message.
     made = {}
     for entry, (verdict, reason) in verdicts.items():
         if entry in removed and _may_remove(session, entry.message, removed):
@@ -48,6 +50,4 @@ def _may_remove(session: Session, at: int, removed: set[Entry]) -> bool:
     history = session.history
     gone = [entry.place for entry in history.by_message[at] if entry in removed or session.is_removed(entry)]
     drops_reasoning = history.reasoning_keys.get(at) in session.cuts
-    if at - 1 in session.applied.dropped and any(each.follows_system for each in history.messages[:at]):
-        return False  # It may be all that a fold has left after a system message.
     return session.abilities.removes and not broken_rule(history.messages, at, gone, drops_reasoning=drops_reasoning)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jev_transform.policy import reasons, thinking
-from jev_transform.policy.batch import record_of
+from jev_transform.policy.batch import calls_in, record_of
 from jev_transform.policy.opinions import current_opinion, verdict_of
 from jev_transform.policy.view import View
 from jev_transform.sessions.cuts import Action, CutRecord, Verdict
@@ -121,7 +121,7 @@ class _Folder:
         end = next(at for at in range(run[-1].at + 1, len(messages)) if at not in dropped)
         before, after = messages[start], messages[end]
         # A system message stands between a user's message, or a result, and a reply.
-        is_answered = before.role == "user" or (bool(before.calls) and not before.is_answered_late)
+        is_answered = before.role == "user" or (bool(calls_in(self._session, [start])) and not before.is_answered_late)
         is_answered = is_answered and all(call.status is not Status.RUNNING for call in before.calls)
         systems = [at for at in range(start + 1, end + 1) if messages[at].follows_system]
         strands_system = bool(systems) and (systems[0] <= run[0].at or not is_answered)

@@ -111,7 +111,7 @@ def test_client_that_rewrites_an_old_message_in_every_request_has_one_session(pr
     assert len(Activity().sessions()) == 1
 
 
-@pytest.mark.parametrize("tools", [[], RECALL])
+@pytest.mark.parametrize("tools", [[], RECALL, [RECALL[0] | {"defer_loading": True}]])
 def test_with_no_recall_nothing_is_cut_to_save_money(provider, tools):
     messages = [chats.user()]
     with serve(provider.url) as url:

@@ -143,7 +143,9 @@ def test_no_request_is_refused_whatever_happens_to_the_history(seeds):
     assert tally["cut"] > 200 and tally["folded"] > 20 and min(tally["switch"], tally["rewind"]) > 0
 
 
-@pytest.mark.parametrize(("seed", "requests"), [(51, 40), (87, 45), (117, 40), (243, 10), (381, 15), (600, 72)])
+@pytest.mark.parametrize(
+    ("seed", "requests"), [(51, 40), (87, 45), (117, 40), (243, 10), (381, 62), (453, 62), (147, 62)]
+)
 @pytest.mark.slow
 def test_a_system_message_stays_in_place_beside_late_results_and_folds(seed, requests):
     assert play(seed, requests)["cut"]
