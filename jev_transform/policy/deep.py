@@ -29,7 +29,7 @@ from jev_transform.text.excerpts import only_the_marker, report_excerpt
 from jev_transform.timing.room import NEARLY
 from jev_transform.transcript.history import Entry, Report, digest_in
 from jev_transform.transcript.markers import ID_LENGTH
-from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, tokens_in
+from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, is_by_user, tokens_in
 
 UNFOLDED_AIM = 0.8
 """Where a fold would lose too much, a cut with none is enough if it gets down to this share of the ceiling."""
@@ -51,8 +51,8 @@ class Depth(NamedTuple):
 def cut_deeply(view: View, target: Target) -> Batch:
     """Keeps less and less until the target's aim is reached, and declines if the cut would not be worthwhile."""
     session, room = view.session, view.room
-    if not target.reason and not (best := price_of(view, _sizes_sent(view), in_part=False)).is_due:
-        return Batch(best.reason)  # Not even a cut of everything would pay, so we spare the work.
+    if not target.reason and (reason := _reason_not_to_try(view, target)):
+        return Batch(reason)
     for depth in _depths(view, target):
         batch = _batch_at(view, depth)
         gains = session.gains(batch.cuts)
@@ -183,7 +183,12 @@ def _cut_report(view: View, report: Report) -> CutRecord | None:
     return cut if freed > LEAST_GAIN_TOKENS else None
 
 
-def _sizes_sent(view: View) -> dict[int, int]:
-    session, history = view.session, view.session.history
-    steps = (at for at in history.unpinned(view.tuning.fewest_pinned) if at not in session.applied.dropped)
-    return {at: session.counted(history.sizes[at] - session.applied.saved.get(at, 0)) for at in steps}
+def _reason_not_to_try(view: View, target: Target) -> Reason | None:
+    """Spares the work of a cut for money if not even a cut of every old step would be worth it."""
+    session, history, used = view.session, view.session.history, view.room.used
+    old = history.unpinned(view.tuning.fewest_pinned)
+    steps = (at for at in old if at not in session.applied.dropped and not is_by_user(history.messages[at]))
+    most = {at: session.counted(history.sizes[at] - session.applied.saved.get(at, 0)) for at in steps}
+    if used - sum(most.values()) > target.worthwhile:
+        return reasons.FreesTooLittle(sum(most.values()), used)
+    return None if (price := price_of(view, most, in_part=False)).is_due else price.reason

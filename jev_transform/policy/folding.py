@@ -19,7 +19,7 @@ from jev_transform.policy.opinions import current_opinion, verdict_of
 from jev_transform.policy.view import View
 from jev_transform.sessions.cuts import Action, CutRecord, Verdict
 from jev_transform.text.excerpts import only_the_marker
-from jev_transform.transcript.history import Entry, digest_in, title_of
+from jev_transform.transcript.history import Entry, digest_in
 from jev_transform.transcript.markers import ID_LENGTH, RECORD, STATE, fold_marker, spelt_out
 from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, is_by_user, tokens_in, well_formed
 from jev_transform.transcript.paths import resolved
@@ -217,7 +217,7 @@ class _Folder:
             len(call.result) <= SHORT_RESULT_CHARS and call.kind not in (Kind.EDIT, Kind.TODO) and not entry.marked
         )
         answer = " ".join(call.result.split()) if is_told and not call.cleared else ""
-        return f"- {title_of(call)}" + f" ({', '.join(notes)})" * bool(notes) + f": {answer}" * bool(answer)
+        return f"- {entry.title}" + f" ({', '.join(notes)})" * bool(notes) + f": {answer}" * bool(answer)
 
     def _own_result(self, entry: Entry, earlier: CutRecord | None) -> str:
         """Returns what the carrier keeps of its own result."""

@@ -18,7 +18,10 @@ from jev_transform.policy.view import View
 from jev_transform.request import Trigger
 
 STEPS_PER_PAUSE = 60
-"""After a cut was found not to be due, we look again one message later for each so many steps that are sent."""
+"""After a cut was found not to be due, we look again one message later for each so many steps.
+
+Folded steps take little time, so they count only up to a point.
+"""
 
 _CUTTERS = {
     Cutting.ATTACHMENTS: cut_attachments,
@@ -51,7 +54,9 @@ def _carried_out(view: View, batch: Batch) -> Ask | Cut:
     session = view.session
     if batch.unscored and view.judging.has_a_say and may_ask(view):
         return Ask(tuple(entry.key for entry in batch.unscored), session.pacing, batch.verdicts(session))
-    cuts = {cut.key: cut for cut in [*thinking.invalidated(view, min(session.gains(batch.cuts))), *batch.cuts]}
+    places = (session.history.places.get(cut.key) for cut in batch.others if not cut.fold)
+    first = min([*(entry.message for entry in batch.made), *filter(None, places)])
+    cuts = {cut.key: cut for cut in [*thinking.invalidated(view, first), *batch.cuts]}
     pacing = replace(session.pacing, cut_at=len(session.history.messages), next_weighing=0)
     return Cut(tuple(cuts.values()), batch.reason, pacing, batch.verdicts(session))
 
@@ -60,7 +65,8 @@ def _wait(view: View, batch: Batch) -> Wait:
     session, length = view.session, len(view.session.history.messages)
     is_silent = session.pacing.silences and reasons.JudgeWasSilent() in batch.looked_at.values()
     reason: Reason = reasons.WaitingForJudge() if is_silent else batch.reason
-    pause = 1 + (length - len(session.applied.dropped)) // STEPS_PER_PAUSE
+    sent, longest = length - len(session.applied.dropped), view.tuning.messages_between_cuts
+    pause = 1 + max(sent // STEPS_PER_PAUSE, min(length // STEPS_PER_PAUSE, longest))
     if is_silent or (view.tuning.settings.mode == "eager" and view.judging.has_a_say):
         pause = 0
     elif batch.made and not view.room.short:  # Its texts were written in vain, which takes longest.

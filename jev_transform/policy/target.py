@@ -59,8 +59,8 @@ def reason_not_to_look(view: View) -> Reason | None:
         return reasons.RoomIsNotShort(room.used, room.limit) if room.limit else reasons.LimitUnknown(room.used)
     # In mid-turn little changes between requests, so the last reason to wait stands for a while.
     messages, last = session.history.messages, session.pacing.last_reason
-    is_new = messages[-1].role == "user" or view.cache.cold or _is_near_tier(view)
-    is_new = is_new or (room.short and not isinstance(last, reasons.FreesTooLittle))
+    is_at_ceiling = (room.short or _is_near_tier(view)) and not isinstance(last, reasons.FreesTooLittle)
+    is_new = messages[-1].role == "user" or view.cache.cold or is_at_ceiling
     return last if isinstance(last, Reason) and len(messages) < session.pacing.next_weighing and not is_new else None
 
 

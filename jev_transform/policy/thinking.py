@@ -68,7 +68,8 @@ def may_go(view: View) -> list[int]:
     if not view.session.abilities.drops_reasoning:
         return []
     first = first_reply_of_turn(view.session)
-    return [at for at in _still_sent(view.session) if not _is_required(at, first, view.session, view.model)]
+    sent = (at for at in _still_sent(view.session) if at not in view.session.applied.dropped)
+    return [at for at in sent if not _is_required(at, first, view.session, view.model)]
 
 
 def required_again(session: Session, model: Model) -> set[str]:

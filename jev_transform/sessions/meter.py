@@ -39,6 +39,10 @@ class Meter:
         self._family_rate = 0.0
         self._read = self._newest_time = self._turn_start = 0
 
+    @property
+    def has_new_usage(self) -> bool:
+        return any(message.usage for message in self.history.messages[self._read :])
+
     def catch_up(self, model: Model) -> int | None:
         """Reads the new messages. Returns the first one whose size may have changed, if any."""
         history, family_rate = self.history, model.token_rate or model.family.token_rate

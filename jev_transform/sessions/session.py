@@ -128,7 +128,7 @@ class Session:
         meter.cut_before.add(self.pacing.cut_at)
         # An old result that has been changed is whole again, but the newest usage is of a request with its cut.
         has_changed = meter.last_report is None and scale.usage is not None
-        if meter.last_report is None:
+        if meter.last_report is None and meter.has_new_usage:
             meter.cut_before.update(entry.message + cut.distance for entry, cut in self.stand_ins() if cut)
         first = meter.catch_up(model)
         if first is not None and (resized := list(filter(self._concerns_cuts, range(first, len(history.messages))))):
