@@ -21,7 +21,15 @@ from jev_transform.sessions.cuts import Action, CutRecord, Verdict
 from jev_transform.text.excerpts import only_the_marker
 from jev_transform.transcript.history import Entry, digest_in
 from jev_transform.transcript.markers import ID_LENGTH, RECORD, STATE, fold_marker, spelt_out
-from jev_transform.transcript.messages import CHARS_PER_TOKEN, Kind, Status, is_by_user, tokens_in, well_formed
+from jev_transform.transcript.messages import (
+    CHARS_PER_TOKEN,
+    ONLY_READS,
+    Kind,
+    Status,
+    is_by_user,
+    tokens_in,
+    well_formed,
+)
 from jev_transform.transcript.paths import resolved
 from jev_transform.transcript.writes import files_replaced
 
@@ -192,9 +200,8 @@ class _Folder:
         prose = history.sizes[step.at] - sum(each.tokens + each.input_tokens for each in history.by_message[step.at])
         for entry in step.entries:
             call, cut = entry.call, record_of(entry, Action.REMOVE, "", reasons.Folded(), self._session)
-            written = [
-                resolved(name, entry.directory) for each in call.inner or [call] for name in files_replaced(each)
-            ]
+            writers = () if call.kind in ONLY_READS else call.inner or [call]
+            written = [resolved(name, entry.directory) for each in writers for name in files_replaced(each)]
             if call.status is Status.OK and (written or call.kind is Kind.EDIT):
                 paths = cut.paths if call.kind is Kind.EDIT else tuple(map(well_formed, written))
                 cut = replace(cut, reason=_CHANGE, paths=paths)

@@ -79,7 +79,8 @@ class Switches:
 
     def is_forgotten(self, session: str) -> bool:
         """A mark on `NAME~` stands for every branch of a gateway's conversation."""
-        return any(self._named("forgotten", name).exists() for name in (session, f"{session.partition('~')[0]}~"))
+        names = (session, f"{session.partition('~')[0]}~") if self._folder.exists() else ()
+        return any(self._named("forgotten", name).exists() for name in names)
 
     def _named(self, switch: str, subject: str) -> Path:
         return self._folder / f"{switch}-{hashlib.sha256(subject.encode(errors='replace')).hexdigest()[:16]}"

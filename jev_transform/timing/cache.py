@@ -52,7 +52,7 @@ def cache_state(history: History, request: Request, model: Model, tuning: Tuning
 def rewrite_cost(session: Session, cache: Cache, first_change: int) -> float:
     """Returns what it costs to cache again all that a change to this message pushes out."""
     unsent = session.history.last_reply or 0
-    if first_change >= unsent:
+    if first_change >= unsent or cache.cold:
         return 0
     # Of what lies outside the transcript, hosts keep only the tools and the system prompt before a cache mark.
     unmarked = max(0, (session.scale.outside or 0) - SYSTEM_TOKENS)
