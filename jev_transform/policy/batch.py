@@ -8,7 +8,7 @@ from jev_transform.policy.answers import CallVerdict
 from jev_transform.policy.reasons import Reason
 from jev_transform.sessions.cuts import Action, CutRecord, Verdict
 from jev_transform.sessions.session import Session
-from jev_transform.transcript.history import Entry
+from jev_transform.transcript.history import Entry, title_of
 from jev_transform.transcript.markers import spelt_out
 from jev_transform.transcript.messages import tokens_in, well_formed
 
@@ -56,7 +56,7 @@ def record_of(entry: Entry, action: Action, text: str, reason: Reason, session: 
     earlier = session.cuts.get(entry.key)
     distance = earlier.distance if earlier and not earlier.is_refill else len(session.history.messages) - entry.message
     tool, paths = well_formed(entry.call.tool), tuple(map(well_formed, entry.paths))
-    return CutRecord(entry.key, action, text, tool, freed, reason.code, entry.title, paths, distance)
+    return CutRecord(entry.key, action, text, tool, freed, reason.code, title_of(entry.call), paths, distance)
 
 
 def truncation(entry: Entry, text: str, reason: Reason, session: Session, least: int = 0) -> CutRecord | None:

@@ -19,7 +19,7 @@ from jev_transform.policy.opinions import current_opinion, verdict_of
 from jev_transform.policy.view import View
 from jev_transform.sessions.cuts import Action, CutRecord, Verdict
 from jev_transform.text.excerpts import only_the_marker
-from jev_transform.transcript.history import Entry, digest_in
+from jev_transform.transcript.history import Entry, digest_in, title_of
 from jev_transform.transcript.markers import ID_LENGTH, RECORD, STATE, fold_marker, spelt_out
 from jev_transform.transcript.messages import (
     CHARS_PER_TOKEN,
@@ -143,7 +143,7 @@ class _Folder:
         new = {entry: cut for step in later for entry, cut in self._dropped(step, key)}
         moved = [replace(cut, fold=key) for step in later if step.earlier for cut in self._members_of(step.earlier)]
         members = [*self._members_of(first.earlier), *moved, *new.values()]
-        steps = well_formed("\n".join(filter(None, [first.steps, *map(self._lines, later)])))
+        steps = well_formed("\n".join(filter(None, [first.steps, *(self._lines(step, new) for step in later)])))
         inputs = sum(entry.input_tokens for entry in first.entries)
         own = self._own_result(carrier, first.earlier)
         record = self._record(run, key, members, steps, int(CHARS_PER_TOKEN * (tokens - inputs - FRAME_TOKENS)))
@@ -212,11 +212,13 @@ class _Folder:
         """Returns the key of the call as it was, also where the host has stored it as cut."""
         return self._cuts[entry].key if entry.marked and entry in self._cuts else entry.key
 
-    def _lines(self, step: _Step) -> str:
+    def _lines(self, step: _Step, cuts: dict[Entry, CutRecord]) -> str:
         said = self._session.history.messages[step.at].texts
-        return "\n".join(filter(None, [*said, *map(self._line, step.entries), step.steps]))
+        return "\n".join(
+            filter(None, [*said, *(self._line(each, cuts[each].title) for each in step.entries), step.steps])
+        )
 
-    def _line(self, entry: Entry) -> str:
+    def _line(self, entry: Entry, title: str = "") -> str:
         call = entry.call
         notes = ["failed"] if call.status is Status.FAILED else []
         notes += [digest_in(self._key(entry))[:ID_LENGTH]] if self._session.abilities.recall else []
@@ -224,7 +226,7 @@ class _Folder:
             len(call.result) <= SHORT_RESULT_CHARS and call.kind not in (Kind.EDIT, Kind.TODO) and not entry.marked
         )
         answer = " ".join(call.result.split()) if is_told and not call.cleared else ""
-        return f"- {entry.title}" + f" ({', '.join(notes)})" * bool(notes) + f": {answer}" * bool(answer)
+        return f"- {title or title_of(call)}" + f" ({', '.join(notes)})" * bool(notes) + f": {answer}" * bool(answer)
 
     def _own_result(self, entry: Entry, earlier: CutRecord | None) -> str:
         """Returns what the carrier keeps of its own result."""

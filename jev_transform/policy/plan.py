@@ -65,8 +65,7 @@ def _wait(view: View, batch: Batch) -> Wait:
     session, length = view.session, len(view.session.history.messages)
     is_silent = session.pacing.silences and reasons.JudgeWasSilent() in batch.looked_at.values()
     reason: Reason = reasons.WaitingForJudge() if is_silent else batch.reason
-    sent, longest = length - len(session.applied.dropped), view.tuning.messages_between_cuts
-    pause = 1 + max(sent // STEPS_PER_PAUSE, min(length // STEPS_PER_PAUSE, longest))
+    pause = 1 + (length - max(0, len(session.applied.dropped) - 2 * STEPS_PER_PAUSE)) // STEPS_PER_PAUSE
     if is_silent or (view.tuning.settings.mode == "eager" and view.judging.has_a_say):
         pause = 0
     elif batch.made and not view.room.short:  # Its texts were written in vain, which takes longest.

@@ -50,7 +50,7 @@ class Entry:
 
     __slots__ = (
         *("call", "digest", "directory", "id", "input_tokens", "key", "marked", "message", "paths", "place"),
-        *("_title", "old_key", "recalls", "tokens", "turn", "untouchable"),
+        *("old_key", "recalls", "tokens", "turn", "untouchable"),
     )
 
     def __init__(self, call: Call, message: int, place: int, turn: int, directory: str, seen: Counter[str]) -> None:
@@ -77,13 +77,6 @@ class Entry:
         """What `jev_recall` knows it by. A result that the host stores as cut has the id of its original."""
         self.recalls: Entry | None = None
         """For a call of `jev_recall`, the call that it brought back."""
-        self._title = ""
-
-    @property
-    def title(self) -> str:
-        """Masking takes time, so it is done once, and only for a call that is cut."""
-        self._title = self._title or title_of(self.call)
-        return self._title
 
     @property
     def carries_record(self) -> bool:
