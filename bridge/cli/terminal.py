@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, TextIO
 
 import msgspec
 
-from bridge.reports import Reports
 from jev_transform.config.environment import load_settings
 from jev_transform.config.settings import Settings
 from jev_transform.log import Level, Log
@@ -19,6 +18,8 @@ from jev_transform.privacy.masking import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from bridge.reports import Reports
 
 PIPED_WIDTH = 160
 
@@ -59,7 +60,9 @@ def settings_with_complaints() -> Settings:
     return settings
 
 
-def open_reports() -> Reports:
+def open_reports() -> "Reports":
+    from bridge.reports import Reports  # It loads the engine, for which a launch must not wait.
+
     return Reports(load_settings()[0].secrets)
 
 

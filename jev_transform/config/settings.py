@@ -75,7 +75,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     trigger_ratio: _Share | None = None
     """The share of the model's window at which cutting starts. Unset, a cut is made whenever it pays."""
     preserve_recent: _Count | None = None
-    """Newest messages that are never touched. Unless the user sets it, the last resort may reach into them."""
+    """Newest messages that are never touched. Unless the user sets it, a deep cut may reach into them."""
     keep_threshold: _Share = 0.5
     """Least probability for a call or result to stay."""
     truncate_head_chars: _Size = 300

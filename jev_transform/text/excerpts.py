@@ -9,7 +9,6 @@ from jev_transform.text.framing import frame_of, tool_notes
 from jev_transform.text.lines import line_at, start_of_line
 from jev_transform.text.notable import LAST_SENTENCE_CHARS, end_and_failures, is_log, last_lines_that_fit, last_sentence
 from jev_transform.text.outline import named_by_prompt, outline
-from jev_transform.text.shapes import by_shape
 from jev_transform.transcript.history import Entry
 from jev_transform.transcript.markers import GAP, report_marker, with_marker
 from jev_transform.transcript.messages import Kind, well_formed
@@ -61,6 +60,8 @@ def report_excerpt(report: str, recall_id: str | None) -> str:
 
 
 def excerpt(entry: Entry, signals: Signals, outline_chars: int, recall_id: str | None, tuning: Tuning) -> str:
+    from jev_transform.text.shapes import by_shape  # It is slow to load, and a launch must not wait for it.
+
     call, trace = entry.call, signals.traces[entry]
     if shaped := by_shape(entry, signals, outline_chars, tuning.settings.truncate_head_chars):
         return with_marker(*shaped, call, recall_id)
