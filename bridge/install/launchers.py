@@ -28,7 +28,10 @@ def launcher_path(client: str) -> Path:
 
 def launcher_text(client: str) -> bytes:
     source = SHIMS / "launcher" / ("vscode.sh" if client == VSCODE else f"launcher{_ENDING or '.sh'}")
-    text = source.read_text("utf-8").replace("@CLIENT@", client).replace("@PYTHON@", quoted(_SHELL, sys.executable))
+    python = Path(sys.executable)
+    if sys.prefix != sys.base_prefix:  # A virtual environment has several names for it, and all must give one text.
+        python = python.with_name("python.exe" if sys.platform == "win32" else "python")
+    text = source.read_text("utf-8").replace("@CLIENT@", client).replace("@PYTHON@", quoted(_SHELL, str(python)))
     return text.encode("utf-8-sig" if _ENDING else "utf-8", "surrogateescape")  # Windows PowerShell needs the mark.
 
 
