@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from jev_transform.config.environment import Overrides, settings_with
+from jev_transform.engine import ONLY_FOR_ROOM
 from jev_transform.errors import LedgerError
 from jev_transform.formats.overflow import overflow_in
 from jev_transform.formats.reader import Format, Reader
@@ -84,7 +85,7 @@ def prune(opened: OpenSession[Reader], outgoing: Outgoing) -> Outcome:
     try:
         return opened.prune(request, only_for_room=outgoing.only_for_room, parent=outgoing.parent)
     except LedgerError as error:
-        opened.front_end.warn_of(error, "New cuts are made only when room is short.")
+        opened.front_end.warn_of(error, ONLY_FOR_ROOM)
         return opened.with_known_cuts(request, outgoing.only_for_room)
 
 
