@@ -10,12 +10,15 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from functools import partial
-from typing import BinaryIO
+from functools import cache, partial
+from typing import TYPE_CHECKING, BinaryIO
 
 from bridge.worker import frames
 from bridge.worker.answering import Worker
 from jev_transform.service.process import tidy_before_exit
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
 
 PIECE_BYTES = 2**16
 PARTING_S = 0.5
@@ -35,17 +38,24 @@ def serve() -> None:
             sink.flush()
 
     # A session is very many small objects that stay, and looking among them for garbage only takes time.
-    gc.set_threshold(20_000)
-    worker, answering = Worker(send), list[threading.Thread]()
+    gc.set_threshold(100_000)
+    worker, answering = Worker(send), list["Future[None]"]()
     for work in filter(None, map(worker.accept, iter(partial(_next_line, source), b""))):
-        answering = [*filter(threading.Thread.is_alive, answering), threading.Thread(target=work)]
-        answering[-1].start()
+        answering = [*(each for each in answering if not each.done()), _threads().submit(work)]
         del work  # It holds the frame, which can be a whole session, and the next one may be hours away.
     deadline = time.monotonic() + PARTING_S
-    for thread in answering:
-        thread.join(max(0, deadline - time.monotonic()))
+    for each in answering:
+        with suppress(TimeoutError):
+            each.exception(deadline - time.monotonic())
     tidy_before_exit()
     os._exit(0)  # An ordinary exit would wait for a thread that is still looking up or asking the judge.
+
+
+@cache
+def _threads() -> "Executor":
+    from concurrent.futures import ThreadPoolExecutor  # The answer to a hello need not wait for it.
+
+    return ThreadPoolExecutor(sys.maxsize)  # An idle thread is used again, which is quicker than starting one.
 
 
 def _next_line(source: BinaryIO) -> bytearray:

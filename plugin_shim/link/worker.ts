@@ -116,9 +116,10 @@ export function superviseWorker(hello: Hello, log: Log, environment: Environment
   /** The reply, with the length of the line that asked for it as `asked`. */
   function exchange(child: ChildProcessWithoutNullStreams, frame: Json, patienceMs = usualPatienceMs): Promise<Json> {
     const id = ++lastId
-    const [queued, line] = [child.stdin.writableLength, `${JSON.stringify({ id, ...frame })}\n`]
+    const [queued, line] = [child.stdin.writableLength, JSON.stringify({ id, ...frame })]
     const { length } = line
     child.stdin.write(line)
+    child.stdin.write("\n")
     return new Promise((resolve) => {
       let timer: ReturnType<typeof setTimeout>
       const allow = (ms: number) => {

@@ -56,14 +56,16 @@ function applyEdits(messages: Json[], edits: Edit[]) {
   const gone = new Set<Json>()
   for (const { action, message: at, call = 0, text } of edits) {
     const message = messages[at]
-    const part = callsOf(message)[call]
     if (action === "drop_message") gone.add(message)
-    else if (action === "remove") gone.add(part)
+    else if (action === "remove") gone.add(callsOf(message)[call])
     else if (action === "drop_reasoning") for (const each of message.parts.filter(isReasoning)) gone.add(each)
-    else if (typeof text === "string") part.state = withResult(part.state, text)
+    else if (typeof text === "string") {
+      const part = callsOf(message)[call]
+      part.state = withResult(part.state, text)
+    }
   }
   if (!gone.size) return
-  for (const { message } of edits) leaveOut(messages[message].parts, gone)
+  for (const { message } of edits) if (!gone.has(messages[message])) leaveOut(messages[message].parts, gone)
   leaveOut(messages, gone)
 }
 
