@@ -3,6 +3,7 @@
 Some models bind each thinking block to all that precedes it, so a cut invalidates their later blocks.
 """
 
+from collections.abc import Iterable
 from itertools import accumulate
 
 from jev_transform.policy import reasons
@@ -20,13 +21,12 @@ from jev_transform.provider.rules import (
 from jev_transform.request import Trigger
 from jev_transform.sessions.cuts import Action, CutRecord
 from jev_transform.sessions.session import Session
-from jev_transform.transcript.messages import Message, is_by_user
+from jev_transform.transcript.messages import is_by_user
 
 
 def reason_to_wait(view: View) -> Reason | None:
     """Returns why a cut must wait, unless the blocks that it invalidates can be left out by us or the provider."""
-    history = view.session.history
-    if not any(_is_bound(history.messages[at], view.session, view.model) for at in history.reasoning_keys):
+    if not _bound_among(view.session.history.reasoning_keys, view.session, view.model):
         return None
     if _can_drop_blocks(view) or (_needs_room(view) and provider_drops_thinking(view.model)):
         return None
@@ -67,21 +67,16 @@ def may_go(view: View) -> list[int]:
     """Returns the messages whose reasoning a deep cut may leave out."""
     if not view.session.abilities.drops_reasoning:
         return []
-    first = first_reply_of_turn(view.session)
-    sent = (at for at in _still_sent(view.session) if at not in view.session.applied.dropped)
-    return [at for at in sent if not _is_required(at, first, view.session, view.model)]
+    sent = [at for at in _still_sent(view.session) if at not in view.session.applied.dropped]
+    required = _required_among(sent, view.session, view.model)
+    return [at for at in sent if at not in required]
 
 
 def required_again(session: Session, model: Model) -> set[str]:
     """Returns the keys of the reasoning that was left out, and that a rewind or another model has made necessary."""
-    history, first = session.history, first_reply_of_turn(session)
-    return {
-        key
-        for at, key in history.reasoning_keys.items()
-        if key in session.cuts
-        and _is_required(at, first, session, model)
-        and not _is_bound(history.messages[at], session, model)
-    }
+    keys = session.history.reasoning_keys
+    required = _required_among([at for at, key in keys.items() if key in session.cuts], session, model)
+    return {keys[at] for at in required.difference(_bound_among(required, session, model))}
 
 
 def first_reply_of_turn(session: Session) -> int:
@@ -107,30 +102,38 @@ def record_at(session: Session, message: int, reason: Reason) -> CutRecord:
     return CutRecord(key, Action.DROP_REASONING, "", "", size, reason.code, "reasoning", distance=distance)
 
 
-def _is_required(at: int, first_of_turn: int, session: Session, model: Model) -> bool:
+def _required_among(replies: list[int], session: Session, model: Model) -> set[int]:
     """With a fixed thinking budget, Claude refuses a turn whose first reply has lost its thinking."""
-    demands = {_rules_of(model).required, _rules_for(session.history.messages[at], model).required}
-    return at == first_of_turn or "always" in demands or ("in this turn" in demands and at > first_of_turn)
+    first, own = first_reply_of_turn(session) if replies else 0, _rules_of(model).required
+    return {
+        at
+        for at, rules in _with_rules(replies, session, model)
+        if at == first or "always" in (own, rules.required) or (at > first and "in this turn" in (own, rules.required))
+    }
 
 
-def _rules_for(message: Message, model: Model) -> Reasoning:
-    return _rules_of(model) if message.model in ("", model.id) else reasoning_rules(message.model)
+def _bound_among(replies: Iterable[int], session: Session, model: Model) -> list[int]:
+    bound = []
+    for at, rules in _with_rules(replies, session, model):
+        message = session.history.messages[at]
+        may_be = message.signed and not message.reasoning_needs_calls
+        if may_be if rules is UNKNOWN else rules.binds or (may_be and session.has_bound_thinking and not message.model):
+            bound.append(at)
+    return bound
+
+
+def _bound_after(message: int, view: View) -> list[int]:
+    return _bound_among((at for at in _still_sent(view.session) if at > message), view.session, view.model)
+
+
+def _with_rules(replies: Iterable[int], session: Session, model: Model) -> list[tuple[int, Reasoning]]:
+    """Pairs each reply with the rules of the model that wrote it."""
+    own, writers = _rules_of(model), ((at, session.history.messages[at].model) for at in replies)
+    return [(at, own if writer in ("", model.id) else reasoning_rules(writer)) for at, writer in writers]
 
 
 def _rules_of(model: Model) -> Reasoning:
     return TEMPLATE if model.family is LOCAL else reasoning_rules(model.names)
-
-
-def _is_bound(message: Message, session: Session, model: Model) -> bool:
-    rules, may_be = _rules_for(message, model), message.signed and not message.reasoning_needs_calls
-    return may_be if rules is UNKNOWN else rules.binds or (may_be and session.has_bound_thinking and not message.model)
-
-
-def _bound_after(message: int, view: View) -> list[int]:
-    messages = view.session.history.messages
-    return [
-        at for at in _still_sent(view.session) if at > message and _is_bound(messages[at], view.session, view.model)
-    ]
 
 
 def _still_sent(session: Session) -> list[int]:
