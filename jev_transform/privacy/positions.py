@@ -12,6 +12,7 @@ Span = tuple[int, int]
 
 OPENING_CHARS = 100
 
+_HINT = re.compile(HINT)
 _NAME = re.compile(rf"(?<![\w.-])(?=[\w.-]*?(?i:{HINT}))[\w.-]++")
 _QUOTE = r"""(?:\\{0,3}["'`])"""
 
@@ -70,6 +71,7 @@ _HEADERS = ("authorization", "cookie")
 
 _ARGUMENT = r"""("[^"\n]*+"?|'[^'\n]*+'?|[^\s-]\S*+)"""
 _SAME_COMMAND = r"\b[^\n|;&]{0,200}?\s"
+# A pattern that begins with `\b` is slow to search for, so a program's name may also end a longer word.
 _FIXED_PLACES = [
     re.compile(pattern)
     for pattern in (
@@ -79,23 +81,25 @@ _FIXED_PLACES = [
         r"""(?<![\w-])(?:-[A-Za-z]{0,5}[uU] ?|--(?:proxy-)?user(?:name)?[ =])[^\s:%"']{0,100}+[:%](?!\d+\s|//)"""
         + _ARGUMENT,
         r"""(?<![\w-])(?:-[A-Za-z]{0,5}[uU]|--(?:proxy-)?user)["',= ]{0,3}["'][^\s:"']{0,100}+:([^"'\n]++)""",
-        rf"\b(?:mysql|mysqldump|mysqladmin|mariadb|sshpass|mongosh|mongo|7z|login){_SAME_COMMAND}-p ?{_ARGUMENT}",
-        rf"\b(?:sqlcmd|zip|unzip){_SAME_COMMAND}-P ?{_ARGUMENT}",
-        rf"\b(?:redis-cli|https?(?= )){_SAME_COMMAND}-a {_ARGUMENT}",
+        rf"(?:mysql|mysqldump|mysqladmin|mariadb|sshpass|mongosh|mongo|7z|login){_SAME_COMMAND}-p ?{_ARGUMENT}",
+        rf"(?:sqlcmd|zip|unzip){_SAME_COMMAND}-P ?{_ARGUMENT}",
+        rf"(?:redis-cli|https?(?= )){_SAME_COMMAND}-a {_ARGUMENT}",
         r"""(?<![\w-])(?:-u ?|--user[ =])["']?([\w-]{16,}+):""",  # Some services take a key as the user's name.
-        rf"\bssh-keygen{_SAME_COMMAND}-[NP] {_ARGUMENT}",
-        rf"(?:\bvault login|(?:-stdin|--with-token) ?<<<) ?{_ARGUMENT}",
-        rf"\bldap[a-z]{{3,6}}{_SAME_COMMAND}-w {_ARGUMENT}",
-        rf"\bsecret set{_SAME_COMMAND}(?:-b|--body)[ =]{_ARGUMENT}",
-        r"\b(?:echo|printf) ([^|\n]{1,300}+)\|[^|\n]{0,200}?(?:-stdin|--with-token|sudo -S|chpasswd|secret )",
+        rf"ssh-keygen{_SAME_COMMAND}-[NP] {_ARGUMENT}",
+        rf"(?:vault login|(?:-stdin|--with-token) ?<<<) ?{_ARGUMENT}",
+        rf"ldap[a-z]{{3,6}}{_SAME_COMMAND}-w {_ARGUMENT}",
+        rf"secret set{_SAME_COMMAND}(?:-b|--body)[ =]{_ARGUMENT}",
+        r"(?:echo|printf) ([^|\n]{1,300}+)\|[^|\n]{0,200}?(?:-stdin|--with-token|sudo -S|chpasswd|secret )",
         rf"(?i:\bidentified by) {_ARGUMENT}",
     )
 ]
 
 
 def secrets_by_position(text: str) -> Iterator[Span]:
-    for pattern in _FIXED_PLACES:
-        yield from (match.span(1) for match in pattern.finditer(text) if not _NO_VALUE.match(match[1]))
+    matches = (match for pattern in _FIXED_PLACES for match in pattern.finditer(text))
+    yield from (match.span(1) for match in matches if not _NO_VALUE.match(match[1]))
+    if not _HINT.search(text.lower()):  # This is much quicker than the search for names.
+        return
     position = 0
     while name := _NAME.search(text, position):
         position = name.end()

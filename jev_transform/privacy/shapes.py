@@ -34,8 +34,7 @@ _LONGEST_RANDOM_SYLLABLE = 2.5
 
 
 def secrets_by_shape(text: str) -> Iterator[Span]:
-    for pattern in _KNOWN:
-        yield from (match.span(1) for match in pattern.finditer(text))
+    yield from (match.span(1) for pattern in _KNOWN for match in pattern.finditer(text))
     yield from (match.span() for match in _WORD.finditer(text) if _has_digits_throughout(match[0]))
     yield from (match.span() for match in _BASE64.finditer(text) if _has_no_words(match[0]))
 
