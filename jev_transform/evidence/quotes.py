@@ -2,13 +2,14 @@
 
 import re
 import string
+from collections.abc import Set
 
 from jev_transform.transcript.spans import LINE_NUMBER
 
 SHORTEST_NAME = 8
 SHORTEST_LINE = 24
 
-Names = dict[bytes, list[int]]
+Offsets = dict[bytes, list[int]]
 """Each name with the offsets at which it stands, in the order of their first appearance."""
 
 # Every result is searched, and `re` is fast only when a pattern starts with one rare character. Every name has a
@@ -18,40 +19,45 @@ _STAND_INS = dict.fromkeys(string.ascii_letters + string.digits, " ") | dict.fro
 _SIMPLIFIED = bytes(ord(_STAND_INS.get(chr(byte), "-")) for byte in range(256))
 _END_OF_LONG_WORD = re.compile(b"(X[^-]*+(?<=%s))" % (b"[^-]" * SHORTEST_NAME))
 _UNDERSCORE, _NINE = b"_9"
+_LONG_WORD = re.compile(rf"\w{{{SHORTEST_NAME},}}", re.ASCII)
 _LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
 _WORD = re.compile(r"\w(?:[\w@.-]*\w)?")
-_VALUE = re.compile(r"(?<![\w.:-])(?:(?=[\w-]{0,63}\d)\w[\w-]{3,63}+|[A-Z]{6,12}+)(?![\w-]|[.:]\d)", re.ASCII)
+_VALUE = re.compile(r"(?<![\w.:-])(?:(?=[A-Za-z_-]{0,63}+\d)\w[\w-]{3,63}+|[A-Z]{6,12}+)(?![\w-]|[.:]\d)", re.ASCII)
 _DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d|\d+(?:[a-z]{1,2})?\Z(?<!\d{4})|[a-z]\d+\Z")
 
 
-def names_in(text: str) -> Names:
-    """Identifiers in snake or camel case that are too long to guess."""
+def names_in(text: str) -> set[bytes]:
+    """Returns the identifiers in snake or camel case that are too long to guess."""
     plain = text.encode("ascii", "replace")
     pieces = iter(_END_OF_LONG_WORD.split(bytearray(plain).translate(_SIMPLIFIED)))  # It is slower on `bytes`.
-    names: Names = {}
-    end = 0
+    words, end = set(), 0
     for before, ending in zip(pieces, pieces, strict=False):
         start = end + len(before.rstrip())
         end += len(before) + len(ending)
-        word = plain[start:end]
-        if word in names:
-            names[word].append(start)
-        elif (_UNDERSCORE in word or not (word[1:].islower() or word.isupper())) and word[0] > _NINE:
-            names[word] = [start]
-    return names
+        words.add(plain[start:end])
+    return {
+        word
+        for word in words
+        if (_UNDERSCORE in word or not (word[1:].islower() or word.isupper())) and word[0] > _NINE
+    }
 
 
-def values_in(text: str) -> Names:
+def values_in(text: str) -> set[bytes]:
     """Returns the ids and codes in a text, such as `HAT069`, `5041` or a UUID."""
-    values: Names = {}
-    for match in _VALUE.finditer(text):
-        if not _DATE_OR_AMOUNT.match(match[0]):
-            values.setdefault(match[0].encode(), []).append(match.start())
-    return values
+    return {value.encode() for value in _VALUE.findall(text) if not _DATE_OR_AMOUNT.match(value)}
 
 
-def names_and_values_in(text: str) -> Names:
-    return dict(sorted((names_in(text) | values_in(text)).items(), key=lambda each: each[1][0]))
+def names_and_values_in(text: str) -> set[bytes]:
+    return names_in(text) | values_in(text)
+
+
+def offsets_of(names: Set[bytes], text: str) -> Offsets:
+    """Returns where these names and values stand in a text."""
+    matches = (match for pattern in (_LONG_WORD, _VALUE) for match in pattern.finditer(text)) if names else ()
+    offsets: Offsets = {}
+    for start, name in sorted({(match.start(), name) for match in matches if (name := match[0].encode()) in names}):
+        offsets.setdefault(name, []).append(start)
+    return offsets
 
 
 def words_in(text: str) -> list[str]:

@@ -58,8 +58,8 @@ def _has_content_of(newer: str, older: str) -> bool:
     own = set(_BETWEEN_VALUES.split(older))
     shared = own.intersection(_BETWEEN_VALUES.split(newer))
     has_most = 2 * len(shared) > len(own) and 2 * sum(map(len, shared)) > sum(map(len, own))
-    ids = values_in(older).keys()
-    return has_most and 2 * len(ids & values_in(newer).keys()) >= len(ids)
+    ids = values_in(older)
+    return has_most and 2 * len(ids & values_in(newer)) >= len(ids)
 
 
 def _is_same_file(newer: Entry, older: Entry) -> bool:

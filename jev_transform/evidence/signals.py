@@ -13,7 +13,7 @@ from jev_transform.evidence.data import is_data, page_shown
 from jev_transform.evidence.failures import Failures
 from jev_transform.evidence.files import NEVER, File, Files
 from jev_transform.evidence.instructions import Mentions, has_users_words
-from jev_transform.evidence.quotes import Names, lines_in, names_and_values_in, names_in, values_in, words_in
+from jev_transform.evidence.quotes import lines_in, names_and_values_in, names_in, values_in, words_in
 from jev_transform.evidence.work import Work
 from jev_transform.transcript.history import Entry, History
 from jev_transform.transcript.messages import (
@@ -51,7 +51,7 @@ class Trace:
     page: str = ""
     """The address of the page whose state it shows."""
     names: int = 0
-    fresh: Names = field(default_factory=dict)
+    fresh: set[bytes] = field(default_factory=set)
     """Its names that nobody has used yet, and that no newer result repeats."""
     echoed: int = NEVER
     """The last message to be the first to use one of its names."""
@@ -74,12 +74,10 @@ class Signals:
     def __init__(self, history: History) -> None:
         self.history = history
         self.traces: dict[Entry, Trace] = {}
-        self.recurrences: dict[bytes, int] = {}
+        self.recurrences = Counter[bytes]()
         """For each name that only results have, how many have had it after the first."""
         self.mentioned: dict[str, int] = {}
         """For each word that could be a file's name, the last message whose prose has it."""
-        self.said_words: dict[str, bool] = {}
-        """The words of the prose and of short arguments, in lower case, each with whether the user has said it."""
         self.named_by_user = Mentions()
         self.named_by_rules = Mentions()
         self.failures = Failures()
@@ -98,7 +96,19 @@ class Signals:
         self._said: set[bytes] = set()
         self._files = Files()
         self._latest: dict[tuple[str, ...], Entry] = {}
-        self._read = 0
+        self._said_words: dict[str, bool] = {}
+        self._read = self._read_for_words = 0
+
+    def said_words(self) -> dict[str, bool]:
+        """Returns the words of the prose and of short arguments, in lower case, each with whether the user said it.
+
+        Only a stand-in for data needs them, so they are not collected before one is written.
+        """
+        for message in self.history.messages[self._read_for_words :]:
+            for word in set(words_in(_spoken_in(message).lower())):
+                self._said_words[word] = is_by_user(message) or self._said_words.get(word, False)
+        self._read_for_words = len(self.history.messages)
+        return self._said_words
 
     def catch_up(self) -> None:
         for index in range(self._read, len(self.history.messages)):
@@ -109,21 +119,16 @@ class Signals:
         self._read = len(self.history.messages)
 
     def _note_writing(self, index: int, message: Message) -> None:
-        arguments = (text for call in message.calls for text in _arguments(call) if len(text) <= LONGEST_ARGUMENT)
-        spoken = "\n".join([*message.texts, *arguments])
-        by_user = is_by_user(message)
-        for word in set(words_in(spoken.lower())):
-            self.said_words[word] = by_user or self.said_words.get(word, False)
-        for name in (names_in(written_in(message)).keys() | values_in(spoken).keys()) - self._said:
+        for name in (names_in(written_in(message)) | values_in(_spoken_in(message))) - self._said:
             self._said.add(name)
             if holder := self._holders.pop(name, None):
-                del holder.fresh[name]
+                holder.fresh.remove(name)
                 holder.echoed = index
         for text in (*message.texts, *message.reasoning, *message.files):
             # Most of the text has no dot in it, and is much cheaper to leave out before the search for words.
             pieces = " ".join([piece for piece in text.split() if "." in piece])
             self.mentioned.update({word: index for word in _words(pieces) if "." in word})
-            if by_user:
+            if is_by_user(message):
                 self.named_by_user.note(text)
             # Claude Code sends a skill's text as a message of its own, after the call.
             if message.from_host and any(each.call.kind is Kind.SKILL for each in self.history.by_message[index - 1]):
@@ -173,14 +178,12 @@ class Signals:
             file.copies.append(entry)
 
     def _note_names(self, entry: Entry, trace: Trace) -> None:
-        fresh = trace.fresh = (names_and_values_in if is_data(entry.call) else names_in)(entry.call.result)
-        trace.names = len(fresh)
-        for name in self._said.intersection(fresh):
-            del fresh[name]
-        for name in fresh.keys() & self._holders.keys():
-            del self._holders[name].fresh[name]
-            self.recurrences[name] = self.recurrences.get(name, 0) + 1
-        self._holders.update(dict.fromkeys(fresh, trace))
+        names = (names_and_values_in if is_data(entry.call) else names_in)(entry.call.result)
+        trace.names, trace.fresh = len(names), names - self._said
+        self.recurrences.update(repeated := trace.fresh & self._holders.keys())
+        for name in repeated:
+            self._holders[name].fresh.remove(name)
+        self._holders.update(dict.fromkeys(trace.fresh, trace))
 
     def _note_edit(self, entry: Entry, trace: Trace) -> None:
         self.last_edit = entry.message
@@ -240,6 +243,11 @@ class Signals:
         for older in overlapped:
             own, trace = lines_in(older.call.result), self.traces[older]
             trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
+
+
+def _spoken_in(message: Message) -> str:
+    arguments = (text for call in message.calls for text in _arguments(call) if len(text) <= LONGEST_ARGUMENT)
+    return "\n".join([*message.texts, *arguments])
 
 
 def _arguments(call: Call) -> Iterator[str]:

@@ -17,12 +17,14 @@ MOST_JOBS = 30
 """Some hosts never say that a job has ended, so only so many of the newest count as running."""
 
 _STARTED = re.compile(
-    r"""(?:background(?:ed)?(?:\ by\ user)?\ (?:with\ ID:\ |\(ID:\ |job\ )|in\ background\.\ Task\ ID:\  # A command.
-         | \A(?:Chunk\ ID:\ .*\nWall\ time:\ .*\n)?(?:Process|Script)\ running\ with\ (?:session|cell)\ ID\  # Codex.
-         | \A(?:Async\ agent\ launched|Spawned)\ successfully.*\nagent_?[Ii]d:\  # A subagent.
-         | \A\{"agent_id":\ ?" | \AMonitor\ started\ \(task\  | \A<pty_spawned>\nID:\ )
+    r"""(?:(?:Chunk\ ID:\ .*\nWall\ time:\ .*\n)?(?:Process|Script)\ running\ with\ (?:session|cell)\ ID\  # Codex.
+         | (?:Async\ agent\ launched|Spawned)\ successfully.*\nagent_?[Ii]d:\  # A subagent.
+         | \{"agent_id":\ ?" | Monitor\ started\ \(task\  | <pty_spawned>\nID:\ )
         ([\w@-]{1,80})""",
     re.VERBOSE,
+)
+_SENT_TO_BACKGROUND = re.compile(
+    r"background(?:(?:ed)?(?: by user)? (?:with ID: |\(ID: |job )|(?<=in background)\. Task ID: )([\w@-]{1,80})"
 )
 _ENDED = re.compile(
     r"""<status>(?:completed|failed|killed|stopped)|"(?:completed|errored|shutdown)"|shutdown_approved|<pty_exited>"""
@@ -93,7 +95,7 @@ class Work:
 
     def _note_job(self, entry: Entry) -> None:
         call, opening = entry.call, entry.call.result[:OPENING_CHARS]
-        if started := _STARTED.search(opening):
+        if started := _STARTED.match(opening) or _SENT_TO_BACKGROUND.search(opening):
             if (name := f"open job {started[1]}") not in self.open:
                 self._set(name, entry, str(call.input.get("description") or title_of(call)))
             for name in self._jobs()[:-MOST_JOBS]:

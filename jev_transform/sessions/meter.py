@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from jev_transform.provider.model import LOCAL, Model
 from jev_transform.transcript.history import History
-from jev_transform.transcript.messages import ATTACHMENT_TOKENS, Message, Usage, is_by_user, tokens_in
+from jev_transform.transcript.messages import ATTACHMENT_TOKENS, Message, Usage, is_by_user
 
 LEAST_SAMPLE = 150
 """Over less text than this, the wrappers of a message would count for too much."""
@@ -145,7 +145,7 @@ class Meter:
         return self.history.sizes[at] - sum(entry.tokens for entry in self.history.by_message[at]) - self._hidden(at)
 
     def _hidden(self, at: int) -> int:
-        return self.history.reasoning_sizes.get(at, 0) - sum(map(tokens_in, self.history.messages[at].reasoning))
+        return self.history.reasoning_sizes.get(at, 0) - self.history.readable_reasoning.get(at, 0)
 
     def _hide(self, at: int, size: float) -> None:
         """Sets the size of the reasoning that a reply has beyond its text."""

@@ -51,7 +51,7 @@ def read(ledger: Ledger, session: Session) -> None:
         session.has_bound_thinking |= ledger.binds(session.name)
         session.ledger_version = version
     new_keys = session.history.new_keys
-    if renamed := {key: new_keys[key] for key in session.records if key in new_keys}:
+    if renamed := {key: new_keys[key] for key in session.records.keys() & new_keys.keys()}:
         session.rename(renamed)
         ledger.rename(session.name, renamed)
     if session.unstored:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import chain
 from math import log
 
-from jev_transform.evidence.quotes import names_and_values_in
+from jev_transform.evidence.quotes import names_and_values_in, offsets_of
 from jev_transform.evidence.signals import Signals
 from jev_transform.text.lines import line_at, start_of_line
 from jev_transform.transcript.history import Entry
@@ -42,7 +42,7 @@ def named_by_prompt(entry: Entry, signals: Signals, first: int, chars: int) -> s
     prompts = (each for each in reversed(signals.history.messages) if is_by_user(each))
     named = names_and_values_in("\n".join(next((each.texts for each in prompts), ())))
     text, chosen = entry.call.result, set[int]()
-    found = [offsets for name, offsets in names_and_values_in(text).items() if name in named] if named else []
+    found = offsets_of(named, text).values()
     # Every name gets one line before any gets a second.
     for _, offset in sorted(each for offsets in found for each in enumerate(offsets)):
         start = start_of_line(text, offset)
@@ -61,7 +61,7 @@ def _worth_of_lines(entry: Entry, signals: Signals, first: int) -> dict[_Span, f
     bounds = list(chain.from_iterable(declarations))
     worth: dict[_Span, float] = defaultdict(float)
     line = (0, first)
-    for name, offsets in trace.fresh.items():  # They come in the order of their first offsets.
+    for name, offsets in offsets_of(trace.fresh, text).items():
         if offsets[0] < first:
             continue
         if offsets[0] >= line[1]:

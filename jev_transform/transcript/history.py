@@ -126,6 +126,8 @@ class History:
         self.sizes: list[int] = []
         self.reasoning_sizes: dict[int, int] = {}
         """The size of each message, and the part of it that is reasoning. `Meter` corrects both from the usage."""
+        self.readable_reasoning: dict[int, int] = {}
+        """The size of the reasoning's text alone."""
         self.starts: list[int] = []
         """The tokens before each message."""
         self.live_from = 0
@@ -149,8 +151,9 @@ class History:
 
     def append(self, message: Message) -> None:
         index = len(self.messages)
-        self.prompt_images += sum(each.is_image for each in message.media)
-        self.prompt_bytes += sum(each.size for each in message.media)
+        for media in message.media:
+            self.prompt_images += media.is_image
+            self.prompt_bytes += media.size
         if message.role == "user":
             # Claude Code writes one prompt as several messages, and its own notes in the user's role.
             is_prompt = not message.from_host and (self.last_reply or 0) >= self.last_prompt
@@ -164,27 +167,24 @@ class History:
         entries = [
             Entry(call, index, at, self.turn, self.directory, self._seen) for at, call in enumerate(message.calls)
         ]
+        size = prose_tokens(message)
         for entry in entries:
-            self._link(entry)
+            self._add(entry)
+            size += entry.tokens + entry.input_tokens
         if message.reasoning:
             self.reasoning_keys[index] = self._reasoning_key(message)
-            self.reasoning_sizes[index] = sum(map(tokens_in, message.reasoning)) + message.sealed_tokens
+            self.readable_reasoning[index] = sum(map(tokens_in, message.reasoning))
+            self.reasoning_sizes[index] = self.readable_reasoning[index] + message.sealed_tokens
             self.places[self.reasoning_keys[index]] = index
         for place in message.reports:
             key = _key(f"{said_digest(message)}~{place}", message.time, self._seen)
             self.reports.setdefault(index, []).append(Report(key, index, place, message.texts[place]))
             self.places[key] = index
-        self.places.update((entry.key, index) for entry in entries)
-        size = prose_tokens(message) + sum(entry.tokens + entry.input_tokens for entry in entries)
         self.messages.append(message)
-        self.entries += entries
-        self.by_key.update((entry.key, entry) for entry in entries)
-        self.new_keys.update((entry.old_key, entry.key) for entry in entries if entry.old_key != entry.key)
         self.by_message.append(entries)
         self.sizes.append(size)
         self.starts.append(self.tokens)
         self.tokens += size
-        self.hidden += sum(missing_in(entry.call.result) for entry in entries if entry.marked) // CHARS_PER_TOKEN
 
     def recount(self, first: int) -> None:
         """Adds the sizes up again, after those from this message on have been corrected."""
@@ -223,17 +223,21 @@ class History:
             self.new_keys[key] = _key(f"{name}~{_digest(message.signatures, *calls)[:8]}", None, self._seen)
         return self.new_keys.get(key, key)
 
-    def _link(self, entry: Entry) -> None:
+    def _add(self, entry: Entry) -> None:
         call = entry.call
         if call.tool.endswith(RECALL_TOOL) and call.status is Status.OK:
             wanted = parse_id(str(call.input.get("query")))
             original = self.by_id.get(wanted[0]) if wanted else None
             if original and not original.carries_record and _brings_back(entry, original):
                 entry.take_the_place_of(original)
-        self.by_id[entry.id] = entry
+        self.entries.append(entry)
+        self.by_key[entry.key], self.places[entry.key], self.by_id[entry.id] = entry, entry.message, entry
+        if entry.old_key != entry.key:
+            self.new_keys[entry.old_key] = entry.key
         self.by_id.setdefault(entry.old_key[:ID_LENGTH], entry)
         if entry.marked:
             self.marked.append(entry)
+            self.hidden += missing_in(call.result) // CHARS_PER_TOKEN
         elif call.attachments and not call.cleared:
             self.with_attachments.append(entry)
 

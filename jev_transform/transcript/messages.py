@@ -12,7 +12,7 @@ from msgspec import Struct
 CHARS_PER_TOKEN = 4
 USUAL_DENSE_SHARE = 0.17
 DENSE_TOKENS = 0.8
-_DENSE = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_NOT_DENSE = bytes(byte for byte in range(256) if byte not in b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
 ATTACHMENT_TOKENS = 1000
 CALL_OVERHEAD_TOKENS = 10
 SYSTEM_TOKENS = 10_000
@@ -176,7 +176,7 @@ def tokens_in(text: str) -> int:
     usual share count extra: tables of figures, hashes and base64 take three times the tokens of prose.
     """
     data = text.encode(errors="replace")
-    dense = len(data) - len(data.translate(None, _DENSE))
+    dense = len(data.translate(None, _NOT_DENSE))
     return len(data) // CHARS_PER_TOKEN + int(DENSE_TOKENS * max(0, dense - USUAL_DENSE_SHARE * len(data)))
 
 

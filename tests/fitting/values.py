@@ -43,7 +43,7 @@ def examples_in(messages):
     session, tuning = Session("fit", Abilities()), Tuning()
     places = [at for at, message in enumerate(messages) if any(map(is_data, message.calls))]
     moments = {now for at in places for now in range(at + 1, min(at + OLDEST_MESSAGES, len(messages)))}
-    written = {now: names_and_values_in(written_in(message)).keys() for now, message in enumerate(messages) if places}
+    written = {now: names_and_values_in(written_in(message)) for now, message in enumerate(messages) if places}
     for now in sorted(now for now in moments if not now % STRIDE):
         session.update(messages[:now])
         replies = [at for at in range(now, now + HORIZON_MESSAGES) if at in written and messages[at].role != "user"]

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 
 from jev_transform.evidence.data import shows_files
-from jev_transform.evidence.quotes import names_and_values_in
+from jev_transform.evidence.quotes import offsets_of
 from jev_transform.evidence.signals import Signals
 from jev_transform.text.framing import frame_of, tool_notes, without_numbers
 from jev_transform.text.lines import line_at, starts_of_lines
@@ -40,7 +40,7 @@ def by_shape(entry: Entry, signals: Signals, budget: int, opening: int) -> tuple
     """
     call, trace = entry.call, signals.traces[entry]
     if len(call.result) > LARGEST_TO_DIVIDE:
-        return skimmed(call.result, signals.said_words, opening)
+        return skimmed(call.result, signals.said_words(), opening)
     text = without_numbers(call.result) if call.numbered[1] else call.result
     may_be_code = shows_files(call) or call.kind in (Kind.COMMAND, Kind.SEARCH, Kind.EDIT)
     shapes = OF_ANY_RESULT if may_be_code else OF_ANY_RESULT + UNLESS_CODE
@@ -49,11 +49,10 @@ def by_shape(entry: Entry, signals: Signals, budget: int, opening: int) -> tuple
     choice, lines = Choice(pieces), _Lines(text, call.result)
     choice.take_rank(Rank.ESSENTIAL)
     if not trace.superseded:
-        choice.take_named(signals.said_words)
+        choice.take_named(signals.said_words())
         choice.take_rank(Rank.FAILURE)
         choice.take_rank(Rank.UNUSUAL)
-    names = trace.fresh if text is call.result else names_and_values_in(text)
-    choice.take_names({name: at for name, at in names.items() if name in trace.fresh}, signals, budget)
+    choice.take_names(offsets_of(trace.fresh, text), signals, budget)
     if not (trace.superseded or (shows_files(call) and call.kind is Kind.READ)):  # A file reports no outcome.
         choice.take_rank(Rank.OVERVIEW)
     choice.take_opening(opening - sum(piece.end - piece.start for piece in choice.kept))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
 from math import fsum, log
 
-from jev_transform.evidence.quotes import Names, words_in
+from jev_transform.evidence.quotes import Offsets, words_in
 from jev_transform.evidence.signals import Signals
 from jev_transform.text.shapes.pieces import Piece, Rank
 
@@ -86,7 +86,7 @@ class Choice:
         is_wanted = any(weight > MOST_NAMESAKES for weight in worth.values())
         self._complete(named, self._take(named, NAMED_CHARS if is_wanted else NAMED_CHARS // 2))
 
-    def take_names(self, names: Names, signals: Signals, budget: int) -> None:
+    def take_names(self, names: Offsets, signals: Signals, budget: int) -> None:
         """Takes, again and again, the piece that adds the most of these names for its size."""
         worth: dict[bytes, float] = {}
         held: dict[Piece, set[bytes]] = defaultdict(set)
