@@ -152,7 +152,9 @@ class Reader:
         kept, start = (0, 0) if from_start else self._resuming_at(unchanged)
         fresh_rows = [row for row in rows[start:] if isinstance(row, Row)]
         steps = steps_in(fresh_rows)
-        if (strays := _strays(fresh_rows, steps)) and start:  # Their calls may be among the steps that were kept.
+        strays, is_shorter = _strays(fresh_rows, steps), kept + len(steps) < len(self.steps)
+        # The calls of strays may be among the steps that were kept. After a rewind, a late result may be new again.
+        if start and (strays or is_shorter):
             self._read_steps(rows, unchanged, from_start=True)
             return
         if wrong := next((each for each in strays if each.block.status != "repeatable"), None):

@@ -18,6 +18,7 @@ from jev_transform.formats.providers import PROVIDERS
 from jev_transform.formats.reader import Reader
 from jev_transform.service.activity import Activity
 from jev_transform.store.ledger import Ledger, ledger_path
+from jev_transform.transcript.messages import Status
 from tests.bridge.recorded import change_activity, request
 from tests.damage import damaged
 from tests.doubles.jev import JevDouble
@@ -169,6 +170,18 @@ def test_reading_only_what_changed_gives_what_reading_it_all_gives(changes):
     for start, length, piece in changes:
         history[start : start + length] = copy.deepcopy(piece)
         assert read(following) == read(Reader(PROVIDERS))
+
+
+def test_a_late_result_that_a_rewind_makes_new_again_counts_as_running():
+    call, result = anthropic("truncate/a")
+    history = [user(), call, user(), result, *(each for at in range(8) for each in anthropic(f"keep/{at}"))]
+    reader = Reader(PROVIDERS)
+    reader.follow(history)
+    assert reader.transcript[1].calls[0].status is Status.OK
+
+    reader.follow(history[:8])
+
+    assert reader.transcript[1].calls[0].status is Status.RUNNING
 
 
 @pytest.mark.parametrize(
