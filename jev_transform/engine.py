@@ -52,7 +52,7 @@ class Engine:
         """
         unreadable = self._apply_earlier_cuts(session, request)
         view = self._first_view(session, request)
-        if unreadable and not (session.unstored or _needs_room(view)):
+        if unreadable and not (session.unstored or _must_cut_anyway(view)):
             raise unreadable
         before = view.session.applied
         if not (session.has_bound_thinking or request.dry_run) and thinking.may_bind(view):
@@ -143,14 +143,14 @@ class Engine:
             cuts = cuts if view.request.dry_run else bookkeeping.commit(self.ledger, session, cuts)
         except LedgerError as error:
             self.log("warn", f"{error} {ONLY_FOR_ROOM}")
-            if not (_needs_room(view) or cut.reason == reasons.Refilled()):
+            if not (_must_cut_anyway(view) or cut.reason == reasons.Refilled()):
                 return False
             session.unstored = session.unstored | {each.key: each for each in cuts}
         session.add_records(cuts)
         return True
 
 
-def _needs_room(view: View) -> bool:
+def _must_cut_anyway(view: View) -> bool:
     """Where the host would lose the originals, its summary is safer than a cut whose originals we cannot keep."""
     return (view.room.short or view.room.heavy) and not view.session.abilities.loses_originals
 

@@ -18,7 +18,7 @@ from jev_transform.policy.opinions import judges_reason_to_keep, odds_of, unscor
 from jev_transform.policy.oversize import clipped_newest
 from jev_transform.policy.price import price_of
 from jev_transform.policy.reasons import Reason
-from jev_transform.policy.stale import Proposal, outline_chars, outlined
+from jev_transform.policy.stale import Proposal, is_being_edited, outline_chars, outlined
 from jev_transform.policy.target import Target
 from jev_transform.policy.view import View
 from jev_transform.policy.working_set import working_set
@@ -124,9 +124,8 @@ def _batch_at(view: View, depth: Depth) -> Batch:
     newest = calls_in(session, range(old.stop, session.history.unpinned(tuning.settings.pinned).stop))
     looked_at = dict.fromkeys(going, reasons.LittleToGain()) | stays | dict.fromkeys(newest, reasons.Pinned())
     looked_at |= {entry: reasons.Folded() if entry in folded else reasons.Old() for entry in made}
-    judged = [entry for entry in free if _is_judged(view, entry)]
-    to_ask = unscored(view, judged) if not made.keys().isdisjoint(unscored(view, judged)) else []
-    return Batch(reasons.NotDue(), False, looked_at, made, others, to_ask)
+    to_ask = unscored(view, (entry for entry in free if _is_judged(view, entry)))
+    return Batch(reasons.NotDue(), False, looked_at, made, others, [] if made.keys().isdisjoint(to_ask) else to_ask)
 
 
 def _old_messages(view: View, depth: Depth) -> range:
@@ -138,8 +137,7 @@ def _old_messages(view: View, depth: Depth) -> range:
 
 
 def _reason_to_stay(view: View, entry: Entry, old: range, depth: Depth) -> Reason | None:
-    session, trace = view.session, view.session.signals.traces[entry]
-    cut = session.cuts.get(entry.key)
+    session, cut = view.session, view.session.cuts.get(entry.key)
     if entry.call.status is Status.RUNNING:
         return reasons.StillRunning()
     if entry.carries_record or (cut and cut.fold):
@@ -147,8 +145,7 @@ def _reason_to_stay(view: View, entry: Entry, old: range, depth: Depth) -> Reaso
     guard = guards.whatever_the_size if depth.guards_yield else guards.protection
     if reason := guards.in_any_case(entry, session, old) or guard(entry, session.signals, view.tuning):
         return reason
-    is_editing = len(session.history.messages) - trace.edited <= view.tuning.editing_messages
-    if is_editing and depth.share and not cut and could_be_edited(entry, session.signals):
+    if is_being_edited(view, entry) and depth.share and not cut and could_be_edited(entry, session.signals):
         return reasons.BeingEdited()
     return judges_reason_to_keep(view, entry) if _is_judged(view, entry) and not depth.guards_yield else None
 

@@ -52,7 +52,7 @@ def plan(view: View) -> Answer:
 def _carried_out(view: View, batch: Batch) -> Ask | Cut:
     """Asks the judge before cutting any result that it has not scored yet."""
     session = view.session
-    if batch.unscored and view.judging.has_a_say and may_ask(view):
+    if batch.unscored and may_ask(view):
         return Ask(tuple(entry.key for entry in batch.unscored), session.pacing, batch.verdicts(session))
     places = (session.history.places.get(cut.key) for cut in batch.others if not cut.fold)
     first = min([*(entry.message for entry in batch.made), *filter(None, places)])

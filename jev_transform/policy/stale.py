@@ -66,7 +66,7 @@ def cut_stale_results(view: View, target: Target) -> Batch:
     elif not made:
         reason = reasons.AllStillNeeded(len(entries))
     to_ask = unscored(view, entries) if target.reason or unscored(view, made) else []
-    is_asked_for = bool(target.reason and to_ask and view.judging.has_a_say and not view.judging.was_asked)
+    is_asked_for = bool(target.reason and to_ask and not view.judging.was_asked)
     return Batch(reason, is_due or is_asked_for, looked_at, made, unscored=to_ask)
 
 
@@ -128,7 +128,7 @@ def propose(view: View, entry: Entry, pressure: float) -> Proposal:
 def _risk_of_edit(view: View, entry: Entry, odds: Estimate) -> tuple[float, Reason]:
     history, signals, tuning = view.session.history, view.session.signals, view.tuning
     trace, length = signals.traces[entry], len(history.messages)
-    is_editing = length - trace.edited <= tuning.editing_messages
+    is_editing = is_being_edited(view, entry)
     # A command that shows several files is needed if any one of them is edited.
     edit = 1 if is_editing else 1 - (1 - chance(odds.edit)) ** max(1, len(set(trace.files)))
     reason = reasons.BeingEdited() if is_editing else reasons.ChanceOfEdit(edit)
@@ -137,6 +137,11 @@ def _risk_of_edit(view: View, entry: Entry, odds: Estimate) -> tuple[float, Reas
     is_current = trace.newest.turn == history.turn or (is_recent and signals.last_edit < trace.newest.message)
     risk = edit * (1 + is_current) * (1 + (trace.edited > entry.message))
     return risk, reasons.ChanceOfQuote(edit) if signals.last_edit == NEVER else reason
+
+
+def is_being_edited(view: View, entry: Entry) -> bool:
+    edited = view.session.signals.traces[entry].edited
+    return len(view.session.history.messages) - edited <= view.tuning.editing_messages
 
 
 def accepted_risk(tokens: int, is_whole_file: bool, tuning: Tuning) -> float:

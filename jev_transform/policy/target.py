@@ -11,6 +11,7 @@ from jev_transform.request import Trigger
 from jev_transform.sessions.session import fetched_back
 from jev_transform.timing.cache import Cold
 from jev_transform.timing.room import CRITICAL, NEARLY
+from jev_transform.tuning import NEVER_REACHED
 
 AIM_SHARE = 0.7
 """A cut at a ceiling keeps less and less until the context is down to this share of it."""
@@ -107,7 +108,7 @@ def _ceiling(view: View) -> tuple[int, Reason] | None:
 def _is_near_tier(view: View) -> bool:
     model = view.model
     is_near = model.tier_factor > 1 and 0 < NEARLY * model.tier_start <= view.room.used
-    return is_near and view.tuning.settings.strength != "gentle" and _may_lose_for_money(view)
+    return is_near and view.tuning.pays_from < NEVER_REACHED and _may_lose_for_money(view)
 
 
 def _may_go_deep_for_money(view: View) -> bool:

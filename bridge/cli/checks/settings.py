@@ -9,8 +9,10 @@ import anyio
 from msgspec import Raw
 
 from bridge.cli.checks import Finding
+from bridge.cli.launcher import GIVEN_VARIABLE, TRIED_VARIABLE
 from bridge.hosts import host_named, setups
 from bridge.install import state_of
+from bridge.proxy.hook import PROXY_VARIABLE, SECRET_VARIABLE, UPSTREAM_VARIABLE
 from jev_transform.config.environment import file_values, settings_path
 from jev_transform.config.settings import KEY_VARIABLES, VARIABLES, Settings
 from jev_transform.errors import CompactionError, JudgeError, SettingsError
@@ -20,7 +22,7 @@ from jev_transform.privacy.masking import masked
 from jev_transform.service.event_log import log_path
 
 KNOWN = (*VARIABLES, *KEY_VARIABLES, "JEV_WORKER")
-SET_BY_A_LAUNCH = tuple(f"JEV_COMPACTION_{name}" for name in ("PROXY", "SECRET", "UPSTREAM", "TRIED", "GIVEN"))
+SET_BY_A_LAUNCH = (PROXY_VARIABLE, SECRET_VARIABLE, UPSTREAM_VARIABLE, TRIED_VARIABLE, GIVEN_VARIABLE)
 TRIAL_STATE = "The user asked for a list of files.\nc0: bash ls"
 
 
