@@ -66,14 +66,16 @@ def _change_to(
     index: int, history: History, cuts: Mapping[str, CutRecord], actions: frozenset[Action]
 ) -> _Change | None:
     message, entries = history.messages[index], history.by_message[index]
-    own = {each.place: cut for each in entries if (cut := cuts.get(each.key)) and _applies(cut, each, history, cuts)}
-    own = {place: cut for place, cut in own.items() if cut.action in actions}
     if index in history.reports and Action.CUT_REPORT in actions:
         reports = [(each.place, cuts[each.key]) for each in history.reports[index] if each.key in cuts]
         edits = [Edit(Action.CUT_REPORT, index, place, cut.text) for place, cut in reports]
         return _Change(edits, sum(cut.freed for _, cut in reports), False) if reports else None
-    if any(cut.action is Action.DROP_MESSAGE for cut in own.values()):
-        return _Change([Edit(Action.DROP_MESSAGE, index)], history.sizes[index], True)
+    own = {}
+    for entry in entries:
+        if (cut := cuts.get(entry.key)) and cut.action in actions and _applies(cut, entry, history, cuts):
+            if cut.action is Action.DROP_MESSAGE:
+                return _Change([Edit(Action.DROP_MESSAGE, index)], history.sizes[index], True)
+            own[entry.place] = cut
     drops_reasoning = Action.DROP_REASONING in actions and history.reasoning_keys.get(index) in cuts
     removed = [place for place, cut in own.items() if cut.action is Action.REMOVE]
     if broken_rule(history.messages, index, removed, drops_reasoning=drops_reasoning):
