@@ -100,7 +100,12 @@ class Database:
         if self.path and not self.path.exists():
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.touch(mode=0o600)
-        connection = sqlite3.connect(self.path or ":memory:", isolation_level="IMMEDIATE", check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path or ":memory:",
+            timeout=self._patience_ms / 1000,
+            isolation_level="IMMEDIATE",
+            check_same_thread=False,
+        )
         try:
             found = self._begin(connection)
             if not found:  # Only a new file can be made to shrink in steps.
@@ -128,7 +133,9 @@ class Database:
 
     def _begin(self, connection: sqlite3.Connection) -> int:
         """The file's format. A newer release may raise it at any time, so every transaction looks."""
-        connection.execute(f"PRAGMA busy_timeout = {self._patience_ms if time.monotonic() > self._hurry_until else 0}")
+        if self._hurry_until:  # Until a first failure, the connection keeps the patience that it was opened with.
+            patience_ms = self._patience_ms if time.monotonic() > self._hurry_until else 0
+            connection.execute(f"PRAGMA busy_timeout = {patience_ms}")
         found: int = connection.execute("PRAGMA user_version").fetchone()[0]
         if found > len(self._migrations):
             self.close()
