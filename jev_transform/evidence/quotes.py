@@ -53,7 +53,9 @@ def names_and_values_in(text: str) -> set[bytes]:
 
 def offsets_of(names: Set[bytes], text: str) -> Offsets:
     """Returns where these names and values stand in a text."""
-    matches = (match for pattern in (_LONG_WORD, _VALUE) for match in pattern.finditer(text)) if names else ()
+    are_long_words = all(len(name) >= SHORTEST_NAME and b"-" not in name for name in names)
+    patterns = [_LONG_WORD] if are_long_words else [_LONG_WORD, _VALUE]  # The search for values is the slower one.
+    matches = (match for pattern in patterns for match in pattern.finditer(text)) if names else ()
     offsets: Offsets = {}
     for start, name in sorted({(match.start(), name) for match in matches if (name := match[0].encode()) in names}):
         offsets.setdefault(name, []).append(start)
