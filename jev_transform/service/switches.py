@@ -53,7 +53,7 @@ class Switches:
 
     def taken_back(self, session: str) -> list[str]:
         path = self._named("session-off", session)
-        return path.read_text("utf-8").splitlines() if path.exists() else []
+        return path.read_text("utf-8").split() if path.exists() else []
 
     def turn_session_on(self, session: str) -> None:
         self._named("session-off", session).unlink(missing_ok=True)
