@@ -56,7 +56,8 @@ class Trace:
     echoed: int = NEVER
     """The last message to be the first to use one of its names."""
     repeated: float = 0
-    """The share of its lines that newer reads of the same file repeat."""
+    overlapped_by: list[Entry] = field(default_factory=list)
+    """What `repeated_share` has found so far, and the newer reads that it has yet to look at."""
     superseded: bool = False
     """A later read covers it, or a later call has its content or a newer state of the same thing."""
 
@@ -109,6 +110,18 @@ class Signals:
                 self._said_words[word] = is_by_user(message) or self._said_words.get(word, False)
         self._read_for_words = len(self.history.messages)
         return self._said_words
+
+    def repeated_share(self, entry: Entry) -> float:
+        """Returns the share of a result's lines that newer reads of the same file repeat.
+
+        Lines are compared only now, since most reads are replaced before anybody asks.
+        """
+        trace = self.traces[entry]
+        own = lines_in(entry.call.result) if trace.overlapped_by else set()
+        for newer in trace.overlapped_by:
+            trace.repeated += (1 - trace.repeated) * len(own & lines_in(newer.call.result)) / max(len(own), 1)
+        trace.overlapped_by.clear()
+        return trace.repeated
 
     def catch_up(self) -> None:
         for index in range(self._read, len(self.history.messages)):
@@ -233,16 +246,11 @@ class Signals:
             if not edited and repeats.overlaps(entry, older):
                 self.refetches.append((older, entry))
         file.copies = [copy for copy in file.copies[-MOST_COPIES:] if not self.traces[copy].superseded]
-        if not entry.marked:
-            self._note_overlap(entry, [older for older in file.copies if repeats.overlaps(entry, older)])
+        for older in () if entry.marked else file.copies:
+            if repeats.overlaps(entry, older):
+                self.traces[older].overlapped_by.append(entry)
         file.copies.append(entry)
         file.reads += 1
-
-    def _note_overlap(self, entry: Entry, overlapped: list[Entry]) -> None:
-        lines = lines_in(entry.call.result) if overlapped else set()
-        for older in overlapped:
-            own, trace = lines_in(older.call.result), self.traces[older]
-            trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
 
 
 def _spoken_in(message: Message) -> str:

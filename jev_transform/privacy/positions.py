@@ -70,6 +70,8 @@ _MIXED = re.compile(r"(?=[^/]*+\Z)(?=\D*+\d)(?=[^A-Za-z]*+[A-Za-z])")
 _HEADERS = ("authorization", "cookie")
 
 _ARGUMENT = r"""("[^"\n]*+"?|'[^'\n]*+'?|[^\s-]\S*+)"""
+_DASH = r"-(?<![\w-]-)"
+"""The first dash of an option."""
 _SAME_COMMAND = r"\b[^\n|;&]{0,200}?\s"
 # A pattern that begins with `\b` is slow to search for, so a program's name may also end a longer word.
 _FIXED_PLACES = [
@@ -78,13 +80,13 @@ _FIXED_PLACES = [
         r"(?i)\b(?:bearer|basic)[ \t]{1,3}(?!auth)([\w.~+/=-]{12,}+|(?=[a-z]{0,11}[\d=])[\w.~+/=-]{8,}+)",
         r"://([^\s/]{1,300})@",
         r"://[^\s/:@]{0,100}:(?!\d{1,5}/)([^\s@]{1,200}+)@",
-        r"""(?<![\w-])(?:-[A-Za-z]{0,5}[uU] ?|--(?:proxy-)?user(?:name)?[ =])[^\s:%"']{0,100}+[:%](?!\d+\s|//)"""
+        rf"""{_DASH}(?:[A-Za-z]{{0,5}}[uU] ?|-(?:proxy-)?user(?:name)?[ =])[^\s:%"']{{0,100}}+[:%](?!\d+\s|//)"""
         + _ARGUMENT,
-        r"""(?<![\w-])(?:-[A-Za-z]{0,5}[uU]|--(?:proxy-)?user)["',= ]{0,3}["'][^\s:"']{0,100}+:([^"'\n]++)""",
+        rf"""{_DASH}(?:[A-Za-z]{{0,5}}[uU]|-(?:proxy-)?user)["',= ]{{0,3}}["'][^\s:"']{{0,100}}+:([^"'\n]++)""",
         rf"(?:mysql|mysqldump|mysqladmin|mariadb|sshpass|mongosh|mongo|7z|login){_SAME_COMMAND}-p ?{_ARGUMENT}",
         rf"(?:sqlcmd|zip|unzip){_SAME_COMMAND}-P ?{_ARGUMENT}",
         rf"(?:redis-cli|https?(?= )){_SAME_COMMAND}-a {_ARGUMENT}",
-        r"""(?<![\w-])(?:-u ?|--user[ =])["']?([\w-]{16,}+):""",  # Some services take a key as the user's name.
+        rf"""{_DASH}(?:u ?|-user[ =])["']?([\w-]{{16,}}+):""",  # Some services take a key as the user's name.
         rf"ssh-keygen{_SAME_COMMAND}-[NP] {_ARGUMENT}",
         rf"(?:vault login|(?:-stdin|--with-token) ?<<<) ?{_ARGUMENT}",
         rf"ldap[a-z]{{3,6}}{_SAME_COMMAND}-w {_ARGUMENT}",
