@@ -24,7 +24,7 @@ async function request({ file, session, length, idleMs }) {
   const start = performance.now()
   const bytes = JSON.stringify(messages).length
   const middle = performance.now()
-  await hooks["experimental.chat.messages.transform"]({}, { messages })
+  await hooks["experimental.chat.messages.transform"]?.({}, { messages })
   const hook = performance.now() - middle
   return { stringify: middle - start, hook, bytes, after: JSON.stringify(messages).length }
 }
@@ -45,4 +45,4 @@ for await (const line of console) {
   const given = JSON.parse(line)
   console.log(JSON.stringify(await (given.tool ? guard : request)(given)))
 }
-await hooks.dispose()
+await hooks.dispose?.()

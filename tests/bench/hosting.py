@@ -58,6 +58,15 @@ def host(small, tapped=False, **env):
             yield running
 
 
+def stringify_ms(small, file):
+    """Times `JSON.stringify` of the messages in a host whose plugin is off.
+
+    Beside the plugin it takes up to twice as long, or a third less, by the memory that the last request left free.
+    """
+    with host(small, JEV_COMPACTION_DISABLED="1") as running:
+        return median(running.request(file, "one")["stringify"] for _ in range(RUNS))
+
+
 def report(what, value, limit, detail):
     print(f"{'ok  ' if value <= limit else 'OVER'} {what}: {value:.2f} (at most {limit}); {detail}", flush=True)
 

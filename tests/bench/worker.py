@@ -12,7 +12,7 @@ from statistics import median
 import msgspec
 
 from bridge.worker import frames
-from tests.bench.hosting import COLD_MS, RUNS, WARM_MS, environment, host, report, report_ratio
+from tests.bench.hosting import COLD_MS, RUNS, WARM_MS, environment, host, report, report_ratio, stringify_ms
 from tests.doubles.jev import JevDouble
 from tests.paths import WORKER
 
@@ -26,7 +26,7 @@ def _warm_run(small, file, first_idle_ms=COLD_MS, **env):
         running.request(file, "one", -WARM_REQUESTS, first_idle_ms)
         requests = [running.request(file, "one", -back) for back in reversed(range(WARM_REQUESTS))]
         guard = running.guard_ms("one", "bash", {"command": "cd src && npm test -- --run 2>&1 | tail -20"})
-    return median(each["hook"] for each in requests), median(each["stringify"] for each in requests), guard
+    return median(each["hook"] for each in requests), stringify_ms(small, file), guard
 
 
 def warm(files):
@@ -74,8 +74,7 @@ def first_sight(files):
             run = running.request(file, "one", idle_ms=COLD_MS)
             assert file in files.recorded or run["after"] < run["bytes"] / 2, "nothing was cut"
             memory = running.megabytes() - idle
-            stringify = median(running.request(file, "one")["stringify"] for _ in range(3))
-        return run["hook"], stringify, memory, idle
+        return run["hook"], stringify_ms(files.small, file), memory, idle
 
     for file in files.recorded:
         report_ratio(f"first sight, {file.stem} / JSON.stringify", [measure(file)[:2] for _ in range(RUNS)], 40)
