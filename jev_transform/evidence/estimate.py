@@ -114,7 +114,7 @@ def features_of(entry: Entry, signals: Signals) -> Features:
         earlier_turn=turns > 0,
         log_turns_since=log1p(turns),
         superseded=trace.superseded,
-        repeated_share=1 if trace.superseded else signals.repeated_share(entry),
+        repeated_share=1 if trace.superseded else trace.repeated,
         document=file.name.endswith(DOCUMENTS),
         foreign_file=file.foreign,
         starts_mid_file=entry.call.span[0] > 1,

@@ -20,7 +20,7 @@ _SIMPLIFIED = bytes(ord(_STAND_INS.get(chr(byte), "-")) for byte in range(256))
 _END_OF_LONG_WORD = re.compile(b"(X[^-]*+(?<=%s))" % (b"[^-]" * SHORTEST_NAME))
 _UNDERSCORE, _NINE = b"_9"
 _LONG_WORD = re.compile(rf"\w{{{SHORTEST_NAME},}}", re.ASCII)
-_LINE_NUMBER = re.compile(rf"\n{LINE_NUMBER}")
+_LINE_START = re.compile(rf"\n(?:{LINE_NUMBER}|)")
 _WORD = re.compile(r"\w(?:[\w@.-]*\w)?")
 _VALUE = re.compile(r"(?<![\w.:-])(?:(?=[A-Za-z_-]{0,63}+\d)\w[\w-]{3,63}+|[A-Z]{6,12}+)(?![\w-]|[.:]\d)", re.ASCII)
 _DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d|\d+(?:[a-z]{1,2})?\Z(?<!\d{4})|[a-z]\d+\Z")
@@ -74,4 +74,4 @@ def lines_in(text: str) -> set[str]:
 
 def unnumbered(text: str) -> list[str]:
     """Returns the lines of `text` without the numbers that hosts put before them."""
-    return _LINE_NUMBER.sub("\n", f"\n{text}")[1:].split("\n")
+    return _LINE_START.split(f"\n{text}")[1:]

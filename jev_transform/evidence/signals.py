@@ -56,8 +56,7 @@ class Trace:
     echoed: int = NEVER
     """The last message to be the first to use one of its names."""
     repeated: float = 0
-    overlapped_by: list[Entry] = field(default_factory=list)
-    """What `repeated_share` has found so far, and the newer reads that it has yet to look at."""
+    """The share of its lines that newer reads of the same file repeat."""
     superseded: bool = False
     """A later read covers it, or a later call has its content or a newer state of the same thing."""
 
@@ -79,6 +78,8 @@ class Signals:
         """For each name that only results have, how many have had it after the first."""
         self.mentioned: dict[str, int] = {}
         """For each word that could be a file's name, the last message whose prose has it."""
+        self.said_words: dict[str, bool] = {}
+        """The words of the prose and of short arguments, in lower case, each with whether the user has said it."""
         self.named_by_user = Mentions()
         self.named_by_rules = Mentions()
         self.failures = Failures()
@@ -97,31 +98,7 @@ class Signals:
         self._said: set[bytes] = set()
         self._files = Files()
         self._latest: dict[tuple[str, ...], Entry] = {}
-        self._said_words: dict[str, bool] = {}
-        self._read = self._read_for_words = 0
-
-    def said_words(self) -> dict[str, bool]:
-        """Returns the words of the prose and of short arguments, in lower case, each with whether the user said it.
-
-        Only a stand-in for data needs them, so they are not collected before one is written.
-        """
-        for message in self.history.messages[self._read_for_words :]:
-            for word in set(words_in(_spoken_in(message).lower())):
-                self._said_words[word] = is_by_user(message) or self._said_words.get(word, False)
-        self._read_for_words = len(self.history.messages)
-        return self._said_words
-
-    def repeated_share(self, entry: Entry) -> float:
-        """Returns the share of a result's lines that newer reads of the same file repeat.
-
-        Lines are compared only now, since most reads are replaced before anybody asks.
-        """
-        trace = self.traces[entry]
-        own = lines_in(entry.call.result) if trace.overlapped_by else set()
-        for newer in trace.overlapped_by:
-            trace.repeated += (1 - trace.repeated) * len(own & lines_in(newer.call.result)) / max(len(own), 1)
-        trace.overlapped_by.clear()
-        return trace.repeated
+        self._read = 0
 
     def catch_up(self) -> None:
         for index in range(self._read, len(self.history.messages)):
@@ -132,7 +109,12 @@ class Signals:
         self._read = len(self.history.messages)
 
     def _note_writing(self, index: int, message: Message) -> None:
-        for name in (names_in(written_in(message)) | values_in(_spoken_in(message))) - self._said:
+        arguments = (text for call in message.calls for text in _arguments(call) if len(text) <= LONGEST_ARGUMENT)
+        spoken, by_user = "\n".join([*message.texts, *arguments]), is_by_user(message)
+        for word in words_in(spoken.lower()):
+            if by_user or word not in self.said_words:
+                self.said_words[word] = by_user
+        for name in (names_in(written_in(message)) | values_in(spoken)) - self._said:
             self._said.add(name)
             if holder := self._holders.pop(name, None):
                 holder.fresh.remove(name)
@@ -141,7 +123,7 @@ class Signals:
             # Most of the text has no dot in it, and is much cheaper to leave out before the search for words.
             pieces = " ".join([piece for piece in text.split() if "." in piece])
             self.mentioned.update({word: index for word in _words(pieces) if "." in word})
-            if is_by_user(message):
+            if by_user:
                 self.named_by_user.note(text)
             # Claude Code sends a skill's text as a message of its own, after the call.
             if message.from_host and any(each.call.kind is Kind.SKILL for each in self.history.by_message[index - 1]):
@@ -246,16 +228,16 @@ class Signals:
             if not edited and repeats.overlaps(entry, older):
                 self.refetches.append((older, entry))
         file.copies = [copy for copy in file.copies[-MOST_COPIES:] if not self.traces[copy].superseded]
-        for older in () if entry.marked else file.copies:
-            if repeats.overlaps(entry, older):
-                self.traces[older].overlapped_by.append(entry)
+        if not entry.marked:
+            self._note_overlap(entry, [older for older in file.copies if repeats.overlaps(entry, older)])
         file.copies.append(entry)
         file.reads += 1
 
-
-def _spoken_in(message: Message) -> str:
-    arguments = (text for call in message.calls for text in _arguments(call) if len(text) <= LONGEST_ARGUMENT)
-    return "\n".join([*message.texts, *arguments])
+    def _note_overlap(self, entry: Entry, overlapped: list[Entry]) -> None:
+        lines = lines_in(entry.call.result) if overlapped else set()
+        for older in overlapped:
+            own, trace = lines_in(older.call.result), self.traces[older]
+            trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
 
 
 def _arguments(call: Call) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jev_transform.transcript.markers import is_marked
 from jev_transform.transcript.messages import UNKNOWN_SPAN, WHOLE_FILE
 
-LINE_NUMBER = r"(?:<content>)?[ \t]{0,12}(?:Line )?\d{1,9}[:|\t→]"
+LINE_NUMBER = r"(?:<content>)?[ \t]{0,12}+(?:Line )?\d{1,9}+[:|\t→]"
 """The pattern of what hosts put before a line of a file."""
 USUAL_LIMIT = 2000
 """The number of lines at which hosts stop when the read names no limit. Some stop without a note."""

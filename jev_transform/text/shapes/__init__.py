@@ -40,7 +40,7 @@ def by_shape(entry: Entry, signals: Signals, budget: int, opening: int) -> tuple
     """
     call, trace = entry.call, signals.traces[entry]
     if len(call.result) > LARGEST_TO_DIVIDE:
-        return skimmed(call.result, signals.said_words(), opening)
+        return skimmed(call.result, signals.said_words, opening)
     text = without_numbers(call.result) if call.numbered[1] else call.result
     may_be_code = shows_files(call) or call.kind in (Kind.COMMAND, Kind.SEARCH, Kind.EDIT)
     shapes = OF_ANY_RESULT if may_be_code else OF_ANY_RESULT + UNLESS_CODE
@@ -49,7 +49,7 @@ def by_shape(entry: Entry, signals: Signals, budget: int, opening: int) -> tuple
     choice, lines = Choice(pieces), _Lines(text, call.result)
     choice.take_rank(Rank.ESSENTIAL)
     if not trace.superseded:
-        choice.take_named(signals.said_words())
+        choice.take_named(signals.said_words)
         choice.take_rank(Rank.FAILURE)
         choice.take_rank(Rank.UNUSUAL)
     choice.take_names(offsets_of(trace.fresh, text), signals, budget)
