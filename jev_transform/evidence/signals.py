@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from jev_transform.evidence import repeats
 from jev_transform.evidence.data import is_data, page_shown
@@ -98,6 +99,8 @@ class Signals:
         self._said: set[bytes] = set()
         self._files = Files()
         self._latest: dict[tuple[str, ...], Entry] = {}
+        self._overlaps: list[tuple[Entry, Entry]] = []
+        """Each read with a newer one that overlaps it, until their lines have been compared."""
         self._read = 0
 
     def catch_up(self) -> None:
@@ -106,6 +109,7 @@ class Signals:
             self.work.note(self.history.messages[index], self.history.by_message[index])
             for entry in self.history.by_message[index]:
                 self._note_call(entry)
+        self._compare_overlaps()
         self._read = len(self.history.messages)
 
     def _note_writing(self, index: int, message: Message) -> None:
@@ -228,16 +232,20 @@ class Signals:
             if not edited and repeats.overlaps(entry, older):
                 self.refetches.append((older, entry))
         file.copies = [copy for copy in file.copies[-MOST_COPIES:] if not self.traces[copy].superseded]
-        if not entry.marked:
-            self._note_overlap(entry, [older for older in file.copies if repeats.overlaps(entry, older)])
+        self._overlaps += [
+            (older, entry) for older in file.copies if not entry.marked and repeats.overlaps(entry, older)
+        ]
         file.copies.append(entry)
         file.reads += 1
 
-    def _note_overlap(self, entry: Entry, overlapped: list[Entry]) -> None:
-        lines = lines_in(entry.call.result) if overlapped else set()
-        for older in overlapped:
-            own, trace = lines_in(older.call.result), self.traces[older]
-            trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
+    def _compare_overlaps(self) -> None:
+        """This comes last, since in a long history most reads have been replaced by then."""
+        lines_of = lru_cache(MOST_COPIES)(lines_in)
+        for older, newer in self._overlaps:
+            if not (trace := self.traces[older]).superseded:
+                own, lines = lines_of(older.call.result), lines_of(newer.call.result)
+                trace.repeated += (1 - trace.repeated) * len(own & lines) / max(len(own), 1)
+        self._overlaps.clear()
 
 
 def _arguments(call: Call) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import lru_cache
 
 HINT = r"key|token|secret|pass|pwd|pw|cred|auth|sig|cookie|pat|psk|jwt|bearer|contrase"
 """Every name that says "secret" holds one of these, so that other words need no closer look."""
@@ -28,6 +29,7 @@ class Secrecy(IntEnum):
     """Its value may be a number, or have spaces."""
 
 
+@lru_cache(maxsize=256)
 def secrecy_of(name: str) -> Secrecy:
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or (words[-1] in _ABOUT_A_SECRET and len(words) > 1) or name == "PWD":

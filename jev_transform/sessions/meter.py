@@ -6,7 +6,7 @@ rate. What the text does not explain is hidden reasoning, or the size of an atta
 
 from itertools import accumulate
 
-from jev_transform.provider.model import LOCAL, Model
+from jev_transform.provider.model import LOCAL, Family, Model
 from jev_transform.transcript.history import History
 from jev_transform.transcript.messages import ATTACHMENT_TOKENS, Message, Usage, is_by_user
 
@@ -45,20 +45,21 @@ class Meter:
 
     def catch_up(self, model: Model) -> int | None:
         """Reads the new messages. Returns the first one whose size may have changed, if any."""
-        history, family_rate = self.history, model.token_rate or model.family.token_rate
+        history, family = self.history, model.family
+        family_rate = model.token_rate or family.token_rate
         if not self._samples or self._family_rate not in (0, family_rate):  # Another tokenizer counts from now on.
             self.rate, self._samples = family_rate, [(family_rate, FAMILY_WEIGHT)]
         self._family_rate, changed = family_rate, []
         for index in range(self._read, len(history.messages)):
             message = history.messages[index]
-            if is_by_user(message) and not model.family.keeps_reasoning:
-                changed += self._drop_reasoning(index, with_text=model.family is LOCAL)
+            if is_by_user(message) and not family.keeps_reasoning:
+                changed += self._drop_reasoning(index, with_text=family is LOCAL)
             # The replies that a summary keeps follow it, but their usage is of the history before it.
             is_in_order = message.time is None or message.time >= self._newest_time
             self._newest_time = max(self._newest_time, message.time or 0)
             if message.usage and is_in_order and self._is_believable(index, message.usage, model):
                 changed.append(index if self.last_report is None else self.last_report)
-                self._learn_from(index, message.usage, model)
+                self._learn_from(index, message.usage, family)
         self._read = len(history.messages)
         if changed:
             history.recount(min(changed))
@@ -84,20 +85,15 @@ class Meter:
             return (usage.prompt if message.opaque else usage.cached) < SUMMED * could_be
         return not (message.opaque and message.other_tokens)
 
-    def _learn_from(self, index: int, usage: Usage, model: Model) -> None:
+    def _learn_from(self, index: int, usage: Usage, family: Family) -> None:
         messages = self.history.messages
         if previous := self._previous(index):
             at, before = previous
-            self._learn_from_growth(
-                at, index, usage.prompt - before.prompt, before.output, is_local=model.family is LOCAL
-            )
-            if (
-                usage.cached > 0.8 * before.prompt
-                and _idle_s(messages[at], messages[index]) > model.family.proves_long_s
-            ):
-                self.cache_life_s = model.family.long_cache_s
+            self._learn_from_growth(at, index, usage.prompt - before.prompt, before.output, is_local=family is LOCAL)
+            if usage.cached > 0.8 * before.prompt and _idle_s(messages[at], messages[index]) > family.proves_long_s:
+                self.cache_life_s = family.long_cache_s
         self.cache_life_s, self.last_report = usage.cache_life_s or self.cache_life_s, index
-        if model.family is not LOCAL:  # A local model hides nothing.
+        if family is not LOCAL:  # A local model hides nothing.
             self._hide(index, usage.output / self.rate - self._visible(index))
 
     def _learn_from_growth(self, at: int, index: int, growth: int, output: int, *, is_local: bool) -> None:
