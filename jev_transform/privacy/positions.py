@@ -73,7 +73,6 @@ _ARGUMENT = r"""("[^"\n]*+"?|'[^'\n]*+'?|[^\s-]\S*+)"""
 _DASH = r"-(?<![\w-]-)"
 """The first dash of an option."""
 _SAME_COMMAND = r"\b[^\n|;&]{0,200}?\s"
-# A pattern that begins with `\b` is slow to search for, so a program's name may also end a longer word.
 _FIXED_PLACES = [
     re.compile(pattern)
     for pattern in (
@@ -83,15 +82,15 @@ _FIXED_PLACES = [
         rf"""{_DASH}(?:[A-Za-z]{{0,5}}[uU] ?|-(?:proxy-)?user(?:name)?[ =])[^\s:%"']{{0,100}}+[:%](?!\d+\s|//)"""
         + _ARGUMENT,
         rf"""{_DASH}(?:[A-Za-z]{{0,5}}[uU]|-(?:proxy-)?user)["',= ]{{0,3}}["'][^\s:"']{{0,100}}+:([^"'\n]++)""",
-        rf"(?:mysql|mysqldump|mysqladmin|mariadb|sshpass|mongosh|mongo|7z|login){_SAME_COMMAND}-p ?{_ARGUMENT}",
-        rf"(?:sqlcmd|zip|unzip){_SAME_COMMAND}-P ?{_ARGUMENT}",
-        rf"(?:redis-cli|https?(?= )){_SAME_COMMAND}-a {_ARGUMENT}",
+        rf"\b(?:mysql|mysqldump|mysqladmin|mariadb|sshpass|mongosh|mongo|7z|login){_SAME_COMMAND}-p ?{_ARGUMENT}",
+        rf"\b(?:sqlcmd|zip|unzip){_SAME_COMMAND}-P ?{_ARGUMENT}",
+        rf"\b(?:redis-cli|https?(?= )){_SAME_COMMAND}-a {_ARGUMENT}",
         rf"""{_DASH}(?:u ?|-user[ =])["']?([\w-]{{16,}}+):""",  # Some services take a key as the user's name.
-        rf"ssh-keygen{_SAME_COMMAND}-[NP] {_ARGUMENT}",
-        rf"(?:vault login|(?:-stdin|--with-token) ?<<<) ?{_ARGUMENT}",
-        rf"ldap[a-z]{{3,6}}{_SAME_COMMAND}-w {_ARGUMENT}",
-        rf"secret set{_SAME_COMMAND}(?:-b|--body)[ =]{_ARGUMENT}",
-        r"(?:echo|printf) ([^|\n]{1,300}+)\|[^|\n]{0,200}?(?:-stdin|--with-token|sudo -S|chpasswd|secret )",
+        rf"\bssh-keygen{_SAME_COMMAND}-[NP] {_ARGUMENT}",
+        rf"(?:\bvault login|(?:-stdin|--with-token) ?<<<) ?{_ARGUMENT}",
+        rf"\bldap[a-z]{{3,6}}{_SAME_COMMAND}-w {_ARGUMENT}",
+        rf"\bsecret set{_SAME_COMMAND}(?:-b|--body)[ =]{_ARGUMENT}",
+        r"\b(?:echo|printf) ([^|\n]{1,300}+)\|[^|\n]{0,200}?(?:-stdin|--with-token|sudo -S|chpasswd|secret )",
         rf"(?i:\bidentified by) {_ARGUMENT}",
     )
 ]

@@ -187,3 +187,7 @@ def test_a_long_run_of_near_matches_is_masked_within_the_test_timeout(unit):
     """A pattern that took quadratic time would need many minutes."""
     size = 600_000 if unit in FOUND_BY_FUZZING else 200_000
     assert "zebra" not in masked(f"{unit * (size // len(unit))}\n\n token={WORD}")
+
+
+def test_a_word_that_only_ends_like_a_program_does_not_take_the_real_program_for_its_password():
+    assert masked("autologin -p mysql -p hunter2") == "autologin -p mysql -p [masked]"
