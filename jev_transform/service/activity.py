@@ -208,7 +208,7 @@ class Activity:
             "host": host,
             "seen": time.time(),
             "title": masked(well_formed(title))[:LONGEST_TITLE],
-            "prompt": "" if title else masked(well_formed(prompt))[:LONGEST_TITLE],
+            "prompt": masked(well_formed(prompt))[:LONGEST_TITLE],
             "project": well_formed(project),
             "parent": parent,
             "model": model.id,

@@ -162,7 +162,7 @@ class OpenSession(Generic[Reader]):
             model = replace(outcome.model, context_limit=settings.context_limit or outcome.model.context_limit)
             project = session.directory or front_end.directory
             messages = session.history.messages
-            prompt = first_prompt(messages) if settings.memory and session.name else ""
+            prompt = first_prompt(messages) if settings.memory and session.name and not about.get("title") else ""
             self._store.note_request(replace(outcome, model=model), messages, **about, project=project, prompt=prompt)
         front_end.service.sessions.trim()
         front_end.service.keep_house(front_end.settings if session.name else None)

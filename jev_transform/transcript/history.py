@@ -185,6 +185,7 @@ class History:
         self.sizes.append(size)
         self.starts.append(self.tokens)
         self.tokens += size
+        self.hidden += sum(missing_in(entry.call.result) for entry in entries if entry.marked) // CHARS_PER_TOKEN
 
     def recount(self, first: int) -> None:
         """Adds the sizes up again, after those from this message on have been corrected."""
@@ -237,7 +238,6 @@ class History:
         self.by_id.setdefault(entry.old_key[:ID_LENGTH], entry)
         if entry.marked:
             self.marked.append(entry)
-            self.hidden += missing_in(call.result) // CHARS_PER_TOKEN
         elif call.attachments and not call.cleared:
             self.with_attachments.append(entry)
 

@@ -9,7 +9,9 @@ from jev_transform.evidence.quotes import names_and_values_in, names_in, offsets
 
 @pytest.mark.parametrize("word", ["snake_case", "camelCase", "PascalCase", "MAX_SIZE", "_private", "longnameX"])
 def test_a_long_identifier_in_snake_or_camel_case_is_a_name(word):
-    assert names_in(f"é({word}).{word}") == {word.encode()}
+    text = f"é({word}).{word}"
+    assert names_in(text) == {word.encode()}
+    assert offsets_of(names_in(text), text) == {word.encode(): [2, len(word) + 4]}
 
 
 @pytest.mark.parametrize("word", ["ordinary", "Sentence", "SHOUTING", "my_name", "1_000_000", "0xDeadBeef"])
